@@ -1,0 +1,224 @@
+//! Starting and stopping the server.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use authority::{Authority, Credential, Keeper, Peer};
+use serde_json::Value;
+use store::Store;
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::admission::ServiceRanges;
+use crate::audit::{AuditConfig, Log};
+use crate::authentication::Caller;
+use crate::authorization::{Webhook, WebhookConfig};
+use crate::documents::{Pending, Readiness};
+use crate::metrics::Metrics;
+use crate::peers::{self, Sharing};
+use crate::storage::{FeedError, HistoryLimits, Storage};
+use crate::transport::{self, Local};
+use crate::tunnel::Tunnels;
+use crate::{bootstrap, upkeep};
+
+/// How long requests in flight get to finish when the server stops.
+const DRAIN_TIME: Duration = Duration::from_secs(2);
+
+pub struct Config {
+    pub store: Arc<dyn Store>,
+    pub authority: Arc<Authority>,
+    /// Where the sealing key is, unless that is the authority's folder.
+    pub sealing_keys: Vec<Keeper>,
+    /// Objects to create, or to bring up to date, at start-up: the controllers' accounts, roles and
+    /// bindings. The server adds the system namespaces and the roles that every cluster has.
+    pub install: Vec<Value>,
+    /// The controllers' service accounts in `kube-system`, which the policy bounds.
+    pub controllers: Vec<String>,
+    /// Whether to install the roles and bindings that stock's scheduler and controller manager
+    /// expect. Those from an earlier start are removed if not, as are any that `install` has lost.
+    pub stock_controllers: bool,
+    pub history: HistoryLimits,
+    /// How long an Event is kept after its last write.
+    pub event_lifetime: Duration,
+    pub audit: Option<AuditConfig>,
+    pub webhook: Option<WebhookConfig>,
+    /// Set if other servers may use the store too.
+    pub sharing: Option<Sharing>,
+}
+
+impl Config {
+    pub fn new(store: Arc<dyn Store>, authority: Arc<Authority>) -> Self {
+        let event_lifetime = Duration::from_secs(60 * 60);
+        Self {
+            store,
+            authority,
+            sealing_keys: Vec::new(),
+            install: Vec::new(),
+            controllers: Vec::new(),
+            stock_controllers: false,
+            history: HistoryLimits::default(),
+            event_lifetime,
+            audit: None,
+            webhook: None,
+            sharing: None,
+        }
+    }
+}
+
+/// Why the server did not start, or cannot go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Feed(#[from] FeedError),
+    #[error("the server's feed from its store hit a bug")]
+    FeedPanicked,
+    #[error("cannot install {object}: {reason}")]
+    Install { object: String, reason: String },
+    #[error(
+        "the server at {address:?} differs from this one in --no-controllers; give it to all \
+         servers or to none, and stop them all to change it (nothing was changed)"
+    )]
+    Disagreement { address: String },
+    #[error("cannot set up TLS: {0}")]
+    Tls(String),
+    #[error("cannot write the audit log in {}: {cause}; choose a folder with --audit-dir", folder.display())]
+    Audit { folder: PathBuf, cause: io::Error },
+}
+
+/// What every request can reach.
+pub(crate) struct Shared {
+    pub(crate) storage: Arc<Storage>,
+    pub(crate) authority: Arc<Authority>,
+    pub(crate) services: ServiceRanges,
+    pub(crate) tunnels: Tunnels,
+    pub(crate) readiness: Readiness,
+    pub(crate) metrics: Metrics,
+    pub(crate) audit: Option<Arc<Log>>,
+    pub(crate) webhook: Option<Arc<Webhook>>,
+    pub(crate) sharing: Option<Sharing>,
+    pub(crate) stopping: CancellationToken,
+    /// The connections that [`Server::stop`] waits for.
+    pub(crate) tasks: TaskTracker,
+}
+
+/// A running API server. Dropping it stops it without waiting.
+pub struct Server {
+    shared: Arc<Shared>,
+    feed: JoinHandle<FeedError>,
+}
+
+impl Server {
+    /// Loads the store and installs what every cluster has. Nothing listens yet.
+    pub async fn start(config: Config) -> Result<Self, Error> {
+        let Config {
+            store,
+            authority,
+            sealing_keys,
+            install,
+            stock_controllers,
+            controllers,
+            history,
+            event_lifetime,
+            audit,
+            webhook,
+            sharing,
+        } = config;
+        let metrics = Metrics::default();
+        let audit = audit.map(|config| {
+            Log::open(&config, &metrics)
+                .map_err(|cause| Error::Audit { folder: config.folder, cause })
+        });
+        let audit = audit.transpose()?.map(Arc::new);
+        let (storage, feed) =
+            Storage::load(store, &authority, sealing_keys, history, controllers).await?;
+        let shared = Arc::new(Shared {
+            storage,
+            authority,
+            services: ServiceRanges::default(),
+            tunnels: Tunnels::default(),
+            readiness: Readiness::default(),
+            metrics,
+            audit,
+            webhook: webhook.map(Webhook::new).map(Arc::new),
+            sharing,
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        });
+        let mut server = Self { shared: Arc::clone(&shared), feed: tokio::spawn(feed.run()) };
+        let join = async {
+            peers::check_agreement(&shared, !stock_controllers)?;
+            bootstrap::install(&shared, install, stock_controllers).await?;
+            peers::announce(&shared, !stock_controllers).await.map_err(|error| Error::Install {
+                object: "this server's Lease".into(),
+                reason: error.to_string(),
+            })
+        };
+        tokio::select! {
+            joined = join => joined?,
+            error = server.failed() => return Err(error),
+        }
+        if shared.sharing.is_some() {
+            let chores = upkeep::share(Arc::clone(&shared), !stock_controllers);
+            tokio::spawn(shared.stopping.clone().run_until_cancelled_owned(chores));
+        }
+        tokio::spawn(
+            shared.stopping.clone().run_until_cancelled_owned(upkeep::run(shared, event_lifetime)),
+        );
+        Ok(server)
+    }
+
+    /// Serves on `listener`, under the certificate `serving`, until the server stops.
+    pub fn listen(&self, listener: TcpListener, serving: &Credential) -> Result<(), Error> {
+        let tls = transport::tls_config(self.shared.authority.ca_pem(), serving)
+            .map_err(|error| Error::Tls(error.to_string()))?;
+        self.shared.tasks.spawn(transport::listen(Arc::clone(&self.shared), listener, tls));
+        Ok(())
+    }
+
+    /// A connection that proves nothing: its requests are anonymous unless they carry a token.
+    pub fn connect(&self) -> Local {
+        Local { server: Arc::clone(&self.shared), peer: None }
+    }
+
+    /// A connection as the holder of a client certificate, which the caller must have verified.
+    pub fn connect_certified(&self, peer: Peer) -> Local {
+        Local { peer: Some(Arc::new(Caller::certified(peer))), ..self.connect() }
+    }
+
+    /// A connection as the server itself, which may do anything. It is for the wiring alone.
+    pub fn connect_as_server(&self) -> Local {
+        Local { peer: Some(Arc::new(Caller::server())), ..self.connect() }
+    }
+
+    /// Keeps `/readyz` failing until `part` has come up.
+    pub fn wait_for(&self, part: &'static str) -> Pending {
+        self.shared.readiness.wait_for(part)
+    }
+
+    /// Resolves if the server loses its store. It must then be stopped, since its cache goes stale.
+    pub async fn failed(&mut self) -> Error {
+        (&mut self.feed).await.map_or(Error::FeedPanicked, Error::Feed)
+    }
+
+    /// Ends watches, stops listening, and gives requests in flight a moment to finish.
+    pub async fn stop(self) {
+        self.shared.stopping.cancel();
+        self.shared.tasks.close();
+        let _ = tokio::time::timeout(DRAIN_TIME, self.shared.tasks.wait()).await;
+        let _ = tokio::time::timeout(DRAIN_TIME, peers::leave(&self.shared)).await;
+        if let Some(audit) = &self.shared.audit {
+            let _ = tokio::time::timeout(DRAIN_TIME, audit.close()).await;
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.shared.stopping.cancel();
+        self.feed.abort();
+    }
+}

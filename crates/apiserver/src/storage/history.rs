@@ -1,0 +1,140 @@
+//! Recent changes, in order. Watches read their events here, and paged lists their snapshots.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use objects::edit::Edit;
+use store::Revision;
+use tokio::time::Instant;
+
+use super::Object;
+use crate::catalog::Served;
+
+/// What one change costs beyond the bytes of the version that it replaced.
+const OVERHEAD: usize = 512;
+
+/// How much history is kept. A watch or a page that needs more gets 410.
+#[derive(Clone, Copy, Debug)]
+pub struct HistoryLimits {
+    /// The bytes of replaced versions.
+    pub bytes: usize,
+    pub age: Duration,
+}
+
+impl Default for HistoryLimits {
+    fn default() -> Self {
+        Self { bytes: 32 << 20, age: Duration::from_secs(5 * 60) }
+    }
+}
+
+pub(crate) struct Change {
+    pub(super) shelf: String,
+    pub(super) revision: Revision,
+    pub(super) old: Option<Arc<Object>>,
+    pub(super) new: Option<Arc<Object>>,
+    at: Instant,
+    farewell: OnceLock<Bytes>,
+    is_in_excerpt: OnceLock<bool>,
+}
+
+impl Change {
+    pub(super) fn new(
+        shelf: String,
+        revision: Revision,
+        old: Option<Arc<Object>>,
+        new: Option<Arc<Object>>,
+    ) -> Self {
+        let (farewell, is_in_excerpt) = Default::default();
+        Self { shelf, revision, old, new, at: Instant::now(), farewell, is_in_excerpt }
+    }
+
+    /// `old` under this change's own version: what a watcher gets when it is deleted or leaves the
+    /// selector. Encoded once, however many watch.
+    pub(super) fn farewell(&self, old: &Object) -> Bytes {
+        let encode = || {
+            let mut document = old.document();
+            document.set("/metadata/resourceVersion", self.revision.to_string());
+            crate::reply::encode(&document).into()
+        };
+        self.farewell.get_or_init(encode).clone()
+    }
+
+    /// Whether the change shows through `served`. A shelf has one excerpt at most, so that is
+    /// worked out once, however many watch.
+    pub(super) fn shows_in(&self, served: &Served) -> bool {
+        let shown = |object: &Option<Arc<Object>>| {
+            let mut document = served.document(object.as_ref()?);
+            document.remove("/metadata/resourceVersion");
+            Some(document)
+        };
+        !served.is_excerpt()
+            || *self.is_in_excerpt.get_or_init(|| shown(&self.old) != shown(&self.new))
+    }
+
+    fn cost(&self) -> usize {
+        OVERHEAD + self.old.as_ref().map_or(0, |old| old.json.len())
+    }
+}
+
+/// A change's place among all those since the server started.
+pub(super) type Position = u64;
+
+pub(super) struct History {
+    changes: VecDeque<Arc<Change>>,
+    first: Position,
+    cost: usize,
+    limits: HistoryLimits,
+}
+
+impl History {
+    pub(super) fn new(limits: HistoryLimits) -> Self {
+        Self { changes: VecDeque::new(), first: 0, cost: 0, limits }
+    }
+
+    /// The position that the next change will have.
+    pub(super) fn end(&self) -> Position {
+        self.first + self.changes.len() as u64
+    }
+
+    pub(super) fn push(&mut self, change: Change) {
+        self.cost += change.cost();
+        self.changes.push_back(Arc::new(change));
+    }
+
+    /// Drops the oldest change, if it is past the limits.
+    pub(super) fn pop_excess(&mut self) -> Option<Arc<Change>> {
+        let is_over = self.cost > self.limits.bytes;
+        let oldest =
+            self.changes.pop_front_if(|oldest| is_over || oldest.at.elapsed() > self.limits.age)?;
+        self.cost -= oldest.cost();
+        self.first += 1;
+        Some(oldest)
+    }
+
+    /// The position of the first change that is still kept and follows `revision`.
+    pub(super) fn after(&self, revision: Revision) -> Position {
+        self.first + self.changes.partition_point(|change| change.revision <= revision) as u64
+    }
+
+    /// Where a watch of `shelf` that saw `revision` goes on from. One write can charge several
+    /// quotas, and its client may have been cut off among them: they are sent again, not skipped.
+    pub(super) fn resumable(&self, shelf: &str, revision: Revision) -> Revision {
+        let before = Revision(revision.0.saturating_sub(1));
+        let changes = self.from(self.after(before)).into_iter().flatten().map(|(_, change)| change);
+        let mut shared = changes
+            .take_while(|change| change.revision == revision)
+            .filter(|change| change.shelf == shelf);
+        if shared.nth(1).is_some() { before } else { revision }
+    }
+
+    /// The changes from `position` on, unless the one there has been dropped.
+    pub(super) fn from(
+        &self,
+        position: Position,
+    ) -> Option<impl Iterator<Item = (Position, &Arc<Change>)>> {
+        let skipped = usize::try_from(position.checked_sub(self.first)?).ok()?;
+        Some((position..).zip(self.changes.range(skipped.min(self.changes.len())..)))
+    }
+}

@@ -1,0 +1,71 @@
+//! An object as the cache holds it: encoded once, with the few fields that selectors need.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use objects::edit::Edit;
+use objects::kind::SelectableField;
+use objects::meta::Meta;
+use serde_json::Value;
+use store::Revision;
+
+use super::key;
+
+pub(crate) struct Object {
+    pub(super) path: Arc<str>,
+    pub(crate) revision: Revision,
+    /// The whole document, with its resource version. Replies and events share these bytes.
+    pub(crate) json: Bytes,
+    pub(crate) uid: Box<str>,
+    /// `metadata.deletionTimestamp`.
+    pub(crate) deleted: Option<Timestamp>,
+    /// `spec.nodeName`.
+    pub(crate) node: Box<str>,
+    /// Sorted by key.
+    labels: Box<[(Box<str>, Box<str>)]>,
+    /// In the order of the stored kind's selectable fields.
+    pub(super) fields: Box<[Box<str>]>,
+}
+
+impl Object {
+    /// Gives `document` its resource version, and encodes it.
+    pub(super) fn new(
+        path: &str,
+        revision: Revision,
+        document: &mut Value,
+        fields: &[SelectableField],
+    ) -> Self {
+        document.set("/metadata/resourceVersion", revision.to_string());
+        let mut labels: Box<[(Box<str>, Box<str>)]> =
+            document.labels().map(|(key, value)| (key.into(), value.into())).collect();
+        labels.sort_unstable();
+        Self {
+            path: path.into(),
+            revision,
+            json: crate::reply::encode(document).into_boxed_slice().into(),
+            uid: document.uid().into(),
+            deleted: document.time("/metadata/deletionTimestamp"),
+            node: document.text("/spec/nodeName").into(),
+            labels,
+            fields: fields.iter().map(|field| field.read(document).into()).collect(),
+        }
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        key::split(&self.path).0
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        key::split(&self.path).1
+    }
+
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        let index = self.labels.binary_search_by(|(own, _)| (**own).cmp(key)).ok()?;
+        Some(&self.labels[index].1)
+    }
+
+    pub(crate) fn document(&self) -> Value {
+        crate::reply::decode(&self.json)
+    }
+}

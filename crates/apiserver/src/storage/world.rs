@@ -1,0 +1,163 @@
+//! The cache, the policy index and the catalog, which change together under one lock.
+//!
+//! So a node that sees a pod may already read its Secret, and no event follows the revocation that
+//! forbids it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use policy::{Narrowed, Permit};
+use serde_json::Value;
+use store::Revision;
+
+use super::alarms::{Alarms, Topic};
+use super::history::{Change, History};
+use super::shelf::Shelf;
+use super::{HistoryLimits, Key, Object, key};
+use crate::authentication::Caller;
+use crate::authorization::Lease;
+use crate::catalog::{Catalog, DEFINITIONS};
+use crate::error::{ApiError, Result};
+
+/// How long a token outlives the deletion deadline of an object that a finalizer keeps, as on stock.
+const DELETION_LEEWAY: SignedDuration = SignedDuration::from_mins(1);
+
+pub(super) struct World {
+    pub(super) revision: Revision,
+    /// The revision that was loaded, before which there is no history.
+    pub(super) loaded: Revision,
+    pub(super) shelves: HashMap<String, Shelf>,
+    pub(super) history: History,
+    pub(super) policy: policy::State,
+    pub(super) catalog: Arc<Catalog>,
+}
+
+/// One key's new content, decoded before the lock is taken.
+pub(super) struct Update {
+    pub(super) key: Key,
+    pub(super) new: Option<(Arc<Object>, Value)>,
+}
+
+impl World {
+    pub(super) fn new(catalog: Catalog, limits: HistoryLimits, policy: policy::State) -> Self {
+        Self {
+            revision: Revision::default(),
+            loaded: Revision::default(),
+            shelves: HashMap::new(),
+            history: History::new(limits),
+            policy,
+            catalog: Arc::new(catalog),
+        }
+    }
+
+    /// Brings the cache and the policy index up to date. Returns the object that was replaced.
+    pub(super) fn put(&mut self, Update { key, new }: &Update) -> (Option<Arc<Object>>, Narrowed) {
+        let (group, resource) = key.group_and_resource();
+        let (namespace, name) = key::split(&key.path);
+        let (object, document) = new.as_ref().map(|(object, document)| (object, document)).unzip();
+        let mut narrowed = self.policy.apply(group, resource, namespace, name, document);
+        if (group, resource) == DEFINITIONS
+            && let Some(catalog) = self
+                .catalog
+                .with_definition(name, object.map(|object| object.revision).zip(document))
+        {
+            // The watches of the kind as it was defined must end.
+            (self.catalog, narrowed) = (Arc::new(catalog), Narrowed::Anyone);
+        }
+        (self.shelves.entry(key.shelf.clone()).or_default().replace(&key.path, object), narrowed)
+    }
+
+    /// Applies a commit, records it, and wakes the streams that it concerns.
+    pub(super) fn advance(&mut self, revision: Revision, updates: &[Update], alarms: &Alarms) {
+        while let Some(dropped) = self.history.pop_excess() {
+            if let Some(shelf) = self.shelves.get_mut(&dropped.shelf) {
+                shelf.forgotten = dropped.revision;
+            }
+        }
+        for update in updates {
+            let (old, narrowed) = self.put(update);
+            let new = update.new.as_ref().map(|(object, _)| Arc::clone(object));
+            let change = Change::new(update.key.shelf.clone(), revision, old, new);
+            announce(&change, &update.key, &narrowed, |topic| {
+                alarms.ring(topic, self.history.end())
+            });
+            self.history.push(change);
+        }
+        self.revision = revision;
+    }
+
+    pub(super) fn get(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.shelves.get(&key.shelf)?.get(&key.path)
+    }
+
+    /// Checks that history still holds every change to `shelf` that follows `revision`.
+    pub(super) fn remembers(&self, shelf: &str, revision: Revision) -> Result<()> {
+        let oldest =
+            self.shelves.get(shelf).map_or(self.loaded, |shelf| shelf.forgotten.max(self.loaded));
+        if revision < oldest {
+            return Err(ApiError::expired(format!(
+                "too old resource version: {revision} ({oldest}); list again"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn vouch_for(&self, caller: &Caller) -> Result<()> {
+        let now = Timestamp::now();
+        if caller.expires.is_some_and(|expires| expires <= now) {
+            return Err(ApiError::unauthorized("the credential has expired"));
+        }
+        let vouch = |proof| self.policy.vouch(proof).map_err(ApiError::unauthorized);
+        caller.proofs.iter().try_for_each(vouch)?;
+        for anchor in &caller.anchors {
+            let is_live = |object: &&Arc<Object>| {
+                object.deleted.is_none_or(|deleted| now.duration_since(deleted) < DELETION_LEEWAY)
+            };
+            if self.get(&anchor.key).filter(is_live).is_none_or(|object| *object.uid != anchor.uid)
+            {
+                return Err(ApiError::unauthorized(
+                    "the token's account, or the object that it is bound to, is gone",
+                ));
+            }
+        }
+        caller.leases.iter().try_for_each(Lease::confirm)?;
+        Ok(caller.impersonation.iter().try_for_each(|permit| permit.confirm(&self.policy))?)
+    }
+
+    /// Checks that a request which was authorized earlier still would be.
+    pub(super) fn confirm(&self, caller: &Caller, permit: &Permit) -> Result<()> {
+        let confirmed = self.vouch_for(caller).and_then(|()| Ok(permit.confirm(&self.policy)?));
+        confirmed.inspect_err(|error| caller.trail.failed(error))
+    }
+}
+
+impl policy::Objects for World {
+    fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Value> {
+        self.get(&Key::new(&Key::shelf_of(group, resource), namespace, name))
+            .map(|object| object.document())
+    }
+
+    fn all(&self, group: &str, resource: &str) -> Vec<Value> {
+        let shelf = self.shelves.get(&Key::shelf_of(group, resource));
+        shelf.into_iter().flat_map(Shelf::objects).map(|object| object.document()).collect()
+    }
+}
+
+fn announce(change: &Change, key: &Key, narrowed: &Narrowed, ring: impl Fn(Topic)) {
+    let (namespace, name) = key::split(&key.path);
+    ring(Topic::Shelf(&key.shelf));
+    ring(Topic::Namespace(&key.shelf, namespace));
+    ring(Topic::Name(&key.shelf, name));
+    for object in change.old.iter().chain(&change.new).filter(|object| !object.node.is_empty()) {
+        ring(Topic::OnNode(&key.shelf, &object.node));
+    }
+    if let (Some(old), None) = (&change.old, &change.new) {
+        ring(Topic::Gone(&old.uid));
+    }
+    match narrowed {
+        Narrowed::Nobody => {}
+        Narrowed::Node(node) => ring(Topic::RightsOfNode(node)),
+        Narrowed::Anyone => ring(Topic::Rights),
+    }
+}

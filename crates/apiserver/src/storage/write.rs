@@ -1,0 +1,122 @@
+//! Writes, which reach the store only once the permit's conditions have passed on them.
+
+use objects::kind::Action;
+use objects::meta::Meta;
+use serde_json::Value;
+use store::{Outcome, Revision, Txn};
+
+use super::turn::Turn;
+use super::{Access, Claim, Current, Seen, Storage, claims};
+use crate::error::{ApiError, Result};
+use crate::limits;
+
+/// A write that meets its permit's conditions. It borrows both objects, so they cannot change
+/// between the check and the commit, which succeeds only if the old one is still current.
+#[must_use]
+pub(crate) struct Approved<'a> {
+    access: &'a Access,
+    old: Option<&'a Current>,
+    new: Option<&'a Value>,
+    turn: Option<Turn>,
+}
+
+impl Access {
+    /// Checks a write: a creation has no `old`, and a deletion no `new`. The permit is confirmed
+    /// first, since it may have been lost while admission or an earlier attempt waited.
+    pub(crate) fn approve<'a>(
+        &'a self,
+        old: Option<&'a Current>,
+        new: Option<&'a Value>,
+    ) -> Result<Approved<'a>> {
+        let before = old.map(|old| &old.document);
+        let turn = Turn::take(self, before, new);
+        self.check(before, new)?;
+        Ok(Approved { access: self, old, new, turn })
+    }
+
+    /// What [`approve`](Self::approve) checks, for documents that are not to be stored.
+    pub(crate) fn check(&self, old: Option<&Value>, new: Option<&Value>) -> Result<()> {
+        let world = self.storage.world.read();
+        world.confirm(self.caller(), self.permit())?;
+        self.audit(&world, old, new);
+        Ok(self.permit().check_write(&world.policy, &*world, old, new)?)
+    }
+
+    /// Checks the conditions on a new object that mutation would blur.
+    pub(crate) fn vet(&self, proposal: &Value) -> Result<()> {
+        Ok(self.permit().check_proposal(&*self.storage.world.read(), proposal)?)
+    }
+
+    fn is_held_to_a_node(&self) -> bool {
+        self.permit().conditions().iter().any(|it| matches!(it, policy::Condition::Related(_)))
+    }
+
+    /// No write may leave an object so large that it cannot be bound, evicted or deleted.
+    fn largest_object(&self) -> usize {
+        let subresource = self.served().subresource(&self.target().subresource);
+        let is_command = subresource.is_some_and(|found| matches!(found.action, Action::Command));
+        let is_deletion = matches!(&*self.permit().request().verb, "delete" | "deletecollection");
+        if self.is_own() || is_command || is_deletion {
+            limits::BODY_BYTES + limits::HEADROOM_BYTES
+        } else if self.caller().identity.as_node().is_some() || self.is_held_to_a_node() {
+            limits::NODE_OBJECT_BYTES
+        } else {
+            limits::BODY_BYTES
+        }
+    }
+}
+
+impl Storage {
+    /// Commits, and waits for the feed to apply this write or the one that got in its way.
+    pub(super) async fn settle(&self, txn: Txn) -> Result<Option<Revision>> {
+        match self.store.commit(txn).await? {
+            Outcome::Committed(revision) => self.reach(revision).await.map(|()| Some(revision)),
+            Outcome::Conflict => self.barrier().await.map(|_| None),
+        }
+    }
+}
+
+impl Approved<'_> {
+    /// Stores the write and waits for the feed to apply it. There is no revision if someone else
+    /// wrote first; the cache then shows their write, so the caller can start again.
+    pub(crate) async fn commit(self) -> Result<Option<Revision>> {
+        self.commit_with(&[], &[]).await
+    }
+
+    /// Commits together with `others`, and only while the objects in `relied_on` are unchanged.
+    pub(crate) async fn commit_with(
+        self,
+        others: &[Approved<'_>],
+        relied_on: &[Seen],
+    ) -> Result<Option<Revision>> {
+        let unchanged =
+            |txn: Txn, seen: &Seen| txn.if_modified_at(seen.key.stored(), seen.revision);
+        let txn = relied_on.iter().fold(Txn::new(), unchanged);
+        let txn = others.iter().try_fold(self.add_to(txn)?, |txn, other| other.add_to(txn))?;
+        self.access.storage.settle(txn).await
+    }
+
+    /// Does all that [`commit`](Self::commit) does short of writing, for a dry run.
+    pub(crate) fn rehearse(self) -> Result<()> {
+        self.add_to(Txn::new()).map(drop)
+    }
+
+    fn add_to(&self, txn: Txn) -> Result<Txn> {
+        let Self { access, old, new, turn } = *self;
+        let txn = turn.into_iter().fold(txn, |txn, turn| turn.add_to(txn));
+        let key = access.key(new.or(old.map(|old| &old.document)).map_or("", Meta::name))?;
+        let txn = match old {
+            Some(Current { seen, .. }) if seen.key == key => {
+                txn.if_modified_at(key.stored(), seen.revision)
+            }
+            Some(_) => return Err(ApiError::bad_request("an object's name cannot change")),
+            None => txn.if_absent(key.stored()),
+        };
+        let [held, wanted] = [old.map(|old| &old.document), new]
+            .map(|object| Claim::all_of(access.served(), object));
+        let txn = claims::transfer(txn, &key, &held, &wanted);
+        let Some(new) = new else { return Ok(txn.delete(key.stored())) };
+        let stored = access.served().to_stored(new)?;
+        access.storage.codec.put(txn, &key, &stored, access.largest_object())
+    }
+}

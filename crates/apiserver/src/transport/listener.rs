@@ -1,0 +1,111 @@
+//! The network side: TLS only, with HTTP/2 and HTTP/1.1.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use authority::certificate::Peer;
+use http::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustls::ServerConfig;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+use tower::{BoxError, ServiceExt};
+
+use super::Local;
+use crate::authentication::Caller;
+use crate::limits;
+use crate::server::Shared;
+
+/// How often a silent peer is asked whether it is still there, so that its watches are let go.
+const PING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// The pause after a failed accept, which mostly means that descriptors have run out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// How long the streams of a revoked certificate get to send their 401.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+pub(crate) async fn listen(server: Arc<Shared>, listener: TcpListener, tls: ServerConfig) {
+    let acceptor = TlsAcceptor::from(Arc::new(tls));
+    while let Some(accepted) = server.stopping.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((stream, address)) => {
+                let connection = connect(Arc::clone(&server), acceptor.clone(), stream);
+                server.tasks.spawn(async move {
+                    if let Err(error) = connection.await {
+                        tracing::debug!(%address, "a connection ended: {error}");
+                    }
+                });
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+async fn connect(
+    server: Arc<Shared>,
+    acceptor: TlsAcceptor,
+    stream: TcpStream,
+) -> Result<(), BoxError> {
+    stream.set_nodelay(true)?;
+    let source = stream.peer_addr()?;
+    let stopping = server.stopping.clone();
+    let handshake = tokio::time::timeout(limits::HANDSHAKE_TIMEOUT, acceptor.accept(stream));
+    let Some(stream) = stopping.run_until_cancelled(handshake).await else { return Ok(()) };
+    let stream = stream??;
+    let session = stream.get_ref().1;
+    let certificate = session.peer_certificates().and_then(<[_]>::first);
+    let peer = certificate.map(|certificate| Peer::from_der(certificate)).transpose()?;
+    let (peer, storage) = (peer.map(Caller::certified).map(Arc::new), Arc::clone(&server.storage));
+    let local = Local { server, peer: peer.clone() };
+    let service =
+        TowerToHyperService::new(local.map_request(move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(source);
+            request
+        }));
+    // One that is made with a revoked certificate stays open, so that it can be told why.
+    let revoked = async {
+        match &peer {
+            Some(peer) => storage.revocation_of(peer).await,
+            None => std::future::pending().await,
+        }
+    };
+
+    // Asks a connection to finish its requests and close, once the server stops or its certificate
+    // is revoked.
+    macro_rules! serve {
+        ($connection:expr) => {{
+            let mut connection = std::pin::pin!($connection);
+            tokio::select! {
+                outcome = connection.as_mut() => outcome,
+                () = stopping.cancelled() => {
+                    connection.as_mut().graceful_shutdown();
+                    connection.await
+                }
+                () = revoked => {
+                    connection.as_mut().graceful_shutdown();
+                    tokio::time::timeout(LAST_WORDS, connection).await.unwrap_or(Ok(()))
+                }
+            }
+        }};
+    }
+    if session.alpn_protocol() == Some(b"h2") {
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder
+            .timer(TokioTimer::new())
+            .keep_alive_interval(PING_INTERVAL)
+            .max_header_list_size(limits::HEADER_BYTES)
+            .max_concurrent_streams(limits::STREAMS);
+        Ok(serve!(builder.serve_connection(TokioIo::new(stream), service))?)
+    } else {
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(limits::HANDSHAKE_TIMEOUT);
+        Ok(serve!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades())?)
+    }
+}

@@ -1,0 +1,58 @@
+//! TLS under the cluster's CA: for those who call this server, and for its calls to its peers.
+
+use std::sync::Arc;
+
+use authority::Credential;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tower::BoxError;
+
+/// A client may show a certificate from the cluster's CA, or none.
+pub(crate) fn tls_config(ca_pem: &str, serving: &Credential) -> Result<ServerConfig, BoxError> {
+    let clients = WebPkiClientVerifier::builder_with_provider(roots(ca_pem)?.into(), provider())
+        .allow_unauthenticated()
+        .build()?;
+    let (chain, key) = decode(serving)?;
+    let mut config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(clients)
+        .with_single_cert(chain, key)?;
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+/// Both sides show a certificate from the cluster's CA.
+pub(crate) fn peer_config(ca_pem: &str, own: &Credential) -> Result<ClientConfig, BoxError> {
+    let (chain, key) = decode(own)?;
+    let mut config = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots(ca_pem)?)
+        .with_client_auth_cert(chain, key)?;
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    Ok(config)
+}
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but signs and seals here already"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn roots(ca_pem: &str) -> Result<RootCertStore, BoxError> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(ca_pem.as_bytes())?)?;
+    Ok(roots)
+}
+
+fn decode(
+    credential: &Credential,
+) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), BoxError> {
+    let chain = CertificateDer::pem_slice_iter(credential.certificate_pem.as_bytes())
+        .collect::<Result<_, _>>()?;
+    Ok((chain, PrivateKeyDer::from_pem_slice(credential.key_pem.expose().as_bytes())?))
+}

@@ -1,0 +1,182 @@
+//! The steps from a decoded document to a stored one, which creates and updates share.
+
+use jiff::Timestamp;
+use objects::edit::Edit;
+use objects::field_error::{ErrorKind, FieldError};
+use objects::kind::Action;
+use objects::managed;
+use objects::meta::Meta;
+use policy::Resource;
+use serde_json::Value;
+
+use super::delete::is_released;
+use crate::admission::{self, Charges};
+use crate::call::Call;
+use crate::enrolment::approval::Newcomer;
+use crate::error::{ApiError, Result};
+use crate::storage::{Access, Current};
+
+/// No vowels, so that a generated name spells no word.
+const SUFFIX_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+const SUFFIX_LENGTH: usize = 5;
+const LONGEST_PREFIX: usize = 63 - SUFFIX_LENGTH;
+const NAME_ATTEMPTS: usize = 8;
+
+/// Creates an object, and returns it as stored.
+pub(crate) async fn create(call: &Call, mut document: Value) -> Result<Value> {
+    managed::record_update(call.served(), None, &mut document, &call.writer());
+    loop {
+        let mut new = document.clone();
+        generate_name(&call.access, &mut new);
+        if let Some(created) = store(call, &call.access, None, new).await? {
+            return Ok(created);
+        }
+    }
+}
+
+/// Takes `new` through mutation, conditions and validation to the store, and returns it as stored.
+/// It returns nothing if another write got in between, and the caller should start again.
+pub(crate) async fn store(
+    call: &Call,
+    access: &Access,
+    current: Option<&Current>,
+    mut new: Value,
+) -> Result<Option<Value>> {
+    let (served, now) = (access.served(), Timestamp::now());
+    let old = current.map(|current| &current.document);
+    let part = call
+        .subresource()
+        .filter(|found| matches!(found.action, Action::Part))
+        .map(|part| part.name);
+    let target = || Resource::new(&served.group, &served.plural);
+    match old {
+        Some(old) => inherit(access, &mut new, old)?,
+        None => {
+            access.vet(&new)?;
+            stamp(&mut new, now);
+        }
+    }
+
+    let relied_on = admission::mutate(call, old, &mut new).await?;
+    served.prepare(&mut new, old, part, now);
+    admission::allocate(call, old, &mut new)?;
+    if let Some(old) = old {
+        keep_times_if_idle(&mut new, old);
+    }
+    let approved = access.approve(current, Some(&new))?;
+    ApiError::unless_valid(served, &new, old, part)?;
+    let charges = admission::check(call, old, &new)?;
+    let newcomer = Newcomer::of(call, old, &new)?;
+
+    if old.is_none() && access.is_taken(new.name()) {
+        return Err(ApiError::already_exists(&target().named(new.name())));
+    }
+    let is_last_write = old.is_some() && is_released(served, &new);
+    if call.options.dry_run || old == Some(&new) && !is_last_write {
+        approved.rehearse()?;
+        return Ok(Some(new));
+    }
+    if old.is_none() && !new.resource_version().is_empty() {
+        return Err(ApiError::bad_request(
+            "resourceVersion should not be set on objects to be created",
+        ));
+    }
+    let write = if is_last_write { access.approve(current, None)? } else { approved };
+    let mut others = charges.as_ref().map(Charges::approve).transpose()?.unwrap_or_default();
+    others.extend(newcomer.as_ref().map(Newcomer::approve).transpose()?);
+    let Some(revision) = write.commit_with(&others, &relied_on).await? else { return Ok(None) };
+    // What a last write returns was never stored, and the revision is its deletion's.
+    if !is_last_write {
+        new.set("/metadata/resourceVersion", revision.to_string());
+    }
+    Ok(Some(new))
+}
+
+fn generate_name(access: &Access, document: &mut Value) {
+    let prefix = document.text("/metadata/generateName");
+    if prefix.is_empty() || !document.name().is_empty() {
+        return;
+    }
+    let prefix = &prefix[..prefix.floor_char_boundary(LONGEST_PREFIX)];
+    let candidate = || format!("{prefix}{}", random_suffix());
+    let free = (0..NAME_ATTEMPTS).map(|_| candidate()).find(|name| !access.is_taken(name));
+    let name = free.unwrap_or_else(candidate);
+    document.set("/metadata/name", name);
+}
+
+/// What makes a generated name unique.
+pub(crate) fn random_suffix() -> String {
+    (0..SUFFIX_LENGTH)
+        .map(|_| char::from(SUFFIX_ALPHABET[fastrand::usize(..SUFFIX_ALPHABET.len())]))
+        .collect()
+}
+
+/// A write whose changes were all undone again must not count as one for its manager's timestamp.
+fn keep_times_if_idle(new: &mut Value, old: &Value) {
+    const MANAGERS: &str = "/metadata/managedFields";
+    let timeless = |object: &Value| {
+        let mut managers = object.at(MANAGERS).clone();
+        managers.remove("/*/time");
+        managers
+    };
+    if new.at(MANAGERS) != old.at(MANAGERS)
+        && new["spec"] == old["spec"]
+        && new["status"] == old["status"]
+    {
+        let mut idle = new.clone();
+        idle.copy(MANAGERS, old);
+        if idle == *old && timeless(new) == timeless(old) {
+            *new = idle;
+        }
+    }
+}
+
+/// Gives a new object the metadata that the server owns.
+pub(crate) fn stamp(new: &mut Value, now: Timestamp) {
+    for field in [
+        "/metadata/deletionTimestamp",
+        "/metadata/deletionGracePeriodSeconds",
+        "/metadata/selfLink",
+    ] {
+        new.remove(field);
+    }
+    new.set("/metadata/uid", uuid::Uuid::new_v4().to_string());
+    new.set("/metadata/creationTimestamp", super::delete::in_seconds(now));
+}
+
+/// Carries the server's metadata over to an update, which must be based on the current version.
+fn inherit(access: &Access, new: &mut Value, old: &Value) -> Result<()> {
+    match new.resource_version() {
+        "" | "0" if access.served().unconditional_update => {
+            new.copy("/metadata/resourceVersion", old)
+        }
+        "" | "0" => {
+            let fault = FieldError::new(
+                ErrorKind::Invalid,
+                "metadata.resourceVersion",
+                "an update must give it",
+            );
+            return Err(ApiError::invalid(access.served(), old.name(), &[fault]));
+        }
+        version if version == old.resource_version() => {}
+        // Tools match on the first words.
+        _ => {
+            return Err(ApiError::conflict(
+                access.target(),
+                "the object has been modified; read it again and redo the change",
+            ));
+        }
+    }
+    new.remove("/metadata/selfLink");
+    new.copy("/metadata/creationTimestamp", old);
+    if old.is_terminating() {
+        new.copy("/metadata/deletionTimestamp", old);
+    }
+    if new.uid().is_empty() {
+        new.copy("/metadata/uid", old);
+    }
+    if !new.has("/metadata/deletionGracePeriodSeconds") {
+        new.copy("/metadata/deletionGracePeriodSeconds", old);
+    }
+    Ok(())
+}

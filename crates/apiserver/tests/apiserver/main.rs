@@ -1,0 +1,30 @@
+//! The API server over a real store, through its in-process connection.
+#![cfg(test)]
+
+mod access;
+mod api;
+mod audit;
+mod backups;
+mod bootstrap;
+mod controllers;
+mod default_roles;
+mod definitions;
+mod deletion;
+mod enrolment;
+mod explanations;
+mod generated_secrets;
+mod lists;
+mod metrics;
+mod nodes;
+mod protections;
+mod rationed;
+mod revocation;
+mod role_sizes;
+mod rotation;
+mod scopes;
+mod sharing;
+mod storage;
+mod tokens;
+mod watches;
+mod webhook;
+mod writes;

@@ -1,0 +1,104 @@
+use base64::prelude::{BASE64_STANDARD, Engine};
+use objects::meta::Meta;
+use serde_json::json;
+use store::{Entry, Range, Txn};
+
+use crate::api::{Api, CONFIG_MAPS, RBAC, SECRETS, named};
+
+async fn entry(api: &Api, key: &'static str) -> Entry {
+    api.store.range(Range::prefix(key)).await.unwrap().entries.remove(0)
+}
+
+#[tokio::test]
+async fn objects_survive_a_restart_and_older_watches_get_410() {
+    let api = Api::start().await;
+    let secret = api
+        .admin
+        .create(SECRETS, &json!({"metadata": {"name": "a"}, "stringData": {"k": "v"}}))
+        .await;
+    let last = api.admin.create(CONFIG_MAPS, &named("b")).await;
+
+    let api = Api::open(api.stop().await, |_| {}).await.unwrap();
+    assert_eq!(api.admin.get(&format!("{SECRETS}/a")).await.expect(200), secret);
+    let list = api.admin.get(CONFIG_MAPS).await.expect(200);
+    assert_eq!(list.resource_version(), last.resource_version(), "a restart writes nothing");
+    api.admin
+        .watch(CONFIG_MAPS, &format!("resourceVersion={}", secret.resource_version()))
+        .await
+        .expect_end(410)
+        .await;
+}
+
+#[tokio::test]
+async fn a_secret_is_sealed_and_opens_only_under_its_own_key() {
+    const VALUE: &str = "correct horse battery";
+    let mut api = Api::start().await;
+    api.admin
+        .create(SECRETS, &json!({"metadata": {"name": "a"}, "stringData": {"k": VALUE}}))
+        .await;
+    api.admin.create(CONFIG_MAPS, &json!({"metadata": {"name": "a"}, "data": {"k": VALUE}})).await;
+    let shows_value = |entry: &Entry| {
+        let text = String::from_utf8_lossy(&entry.value);
+        text.contains(VALUE) || text.contains(&BASE64_STANDARD.encode(VALUE))
+    };
+    let sealed = entry(&api, "/registry/core/secrets/default/a").await;
+    assert!(!shows_value(&sealed));
+    assert!(shows_value(&entry(&api, "/registry/core/configmaps/default/a").await));
+
+    let moved = "/registry/core/secrets/kube-public/a";
+    let _ = api.store.commit(Txn::new().put(moved, sealed.value)).await.unwrap();
+    assert!(api.server.failed().await.to_string().contains(moved));
+    let refusal = Api::open(api.stop().await, |_| {}).await.err().unwrap();
+    assert!(refusal.to_string().contains(moved));
+}
+
+#[tokio::test]
+async fn built_in_roles_are_put_right_at_start_unless_marked() {
+    let api = Api::start().await;
+    let role = |name| format!("{RBAC}/clusterroles/system:{name}");
+    api.admin.merge(&role("discovery"), &json!({"rules": []})).await.expect(200);
+    let marked = json!({"rules": [], "metadata": {"annotations": {"rbac.authorization.kubernetes.io/autoupdate": "false"}}});
+    api.admin.merge(&role("basic-user"), &marked).await.expect(200);
+    api.user("ann").get("/api").await.expect(403);
+
+    let api = Api::open(api.stop().await, |_| {}).await.unwrap();
+    api.user("ann").get("/api").await.expect(200);
+    assert!(api.admin.get(&role("basic-user")).await.expect(200).items("/rules").is_empty());
+}
+
+#[tokio::test]
+async fn what_could_not_be_read_back_is_not_stored() {
+    const RESERVED: &str = "$serde_json::private::RawValue";
+    let mut api = Api::start().await;
+    let node = api.node("a");
+    node.create("/api/v1/nodes", &named("a")).await;
+    let revisions = "/apis/apps/v1/namespaces/default/controllerrevisions";
+    let revision =
+        |name, data| json!({"metadata": {"name": name}, "revision": 1, "data": {"x": data}});
+    let writes = async {
+        let status = json!({"status": {"capacity": {RESERVED: "1Ki"}}});
+        node.merge("/api/v1/nodes/a/status", &status).await.expect(400);
+        api.admin.post(revisions, &revision("bad", json!([{RESERVED: "{}"}]))).await.expect(400);
+        api.admin.create(revisions, &revision("good", json!([{"$ref": RESERVED}, f64::MAX]))).await;
+    };
+    tokio::select! {
+        () = writes => {}
+        error = api.server.failed() => panic!("{error}"),
+    }
+    Api::open(api.stop().await, |_| {}).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_object_of_the_greatest_size_can_be_marked_for_deletion() {
+    let api = Api::start().await;
+    let revisions = "/apis/apps/v1/namespaces/default/controllerrevisions";
+    let metadata = json!({"name": "a", "finalizers": ["example.test/keep"]});
+    api.admin
+        .create(revisions, &json!({"metadata": metadata, "revision": 1, "data": {"x": ""}}))
+        .await;
+    let room = (3 << 20) - entry(&api, "/registry/apps/controllerrevisions/").await.value.len();
+    let padded = |name, bytes| json!({"metadata": {"name": name, "finalizers": metadata["finalizers"]}, "revision": 1, "data": {"x": "x".repeat(bytes)}});
+    api.admin.post(revisions, &padded("b", room + 1)).await.expect(413);
+    api.admin.create(revisions, &padded("b", room)).await;
+    assert_eq!(api.admin.delete(&format!("{revisions}/b")).await.code, 200);
+}

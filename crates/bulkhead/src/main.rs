@@ -1,0 +1,138 @@
+//! A Kubernetes-compatible cluster in one binary, where losing a node loses only that node.
+//!
+//! This crate is the command line and the wiring between the others.
+//!
+//! - [`up`] runs the control plane, and starts this binary again as the node's [`agent`]. The agent
+//!   in turn starts it as each container's shim, and the [`example`] runs it in a pod.
+//! - [`invite`], [`join`] and [`revoke`] add and remove other machines, through [`enrolment`].
+//! - [`api`] is how commands talk to a cluster, and [`kubeconfig`] how they let others do so.
+//!   Those that a person points at a running cluster start from [`client`].
+//! - [`store_gate`] serves a store to etcd's clients, and administers it.
+//! - [`access`] has a cluster explain its decisions.
+//! - [`backup`], [`restore`] and [`keys`] look after what a cluster has stored.
+//! - All that people read goes through [`terminal`], the lines of [`logging`] included.
+
+mod access;
+mod agent;
+mod api;
+mod backup;
+mod client;
+mod enrolment;
+mod etcd;
+mod example;
+mod invite;
+mod join;
+mod keys;
+mod kubeconfig;
+mod logging;
+mod restore;
+mod revoke;
+mod store_gate;
+mod terminal;
+mod up;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+use crate::client::Outcome;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The exit status for an error. 1 is kept for an answer of "no".
+const ERROR: u8 = 2;
+/// The only argument of a container's shim.
+const SHIM: &str = "shim";
+
+/// A Kubernetes-compatible cluster in one binary, where losing a node loses only that node.
+#[derive(Parser)]
+#[command(version)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    /// How much to log on standard error: off, error, warn, info, debug or trace
+    #[arg(long, global = true, env = "BULKHEAD_LOG", default_value = "warn", value_name = "LEVEL")]
+    #[arg(display_order = 100)]
+    log: LevelFilter,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a cluster in the foreground: store, API server, controllers and a local node
+    #[command(after_help = up::AFTER_HELP)]
+    Up(Box<up::Arguments>),
+    /// Print a token that lets one machine join the cluster as a node
+    #[command(after_help = invite::AFTER_HELP)]
+    Invite(invite::Arguments),
+    /// Run this machine as a node of a cluster, in the foreground
+    #[command(after_help = join::AFTER_HELP)]
+    Join(join::Arguments),
+    /// Cut a node off and list the Secrets to rotate, or revoke a client certificate
+    #[command(after_help = revoke::AFTER_HELP)]
+    Revoke(revoke::Arguments),
+    /// Serve a store to etcd's clients, with permissions for single calls
+    #[command(subcommand, after_help = store_gate::AFTER_HELP)]
+    Store(store_gate::Command),
+    /// Say whether a request is allowed, and why
+    #[command(after_help = access::can_i::AFTER_HELP)]
+    CanI(access::can_i::Arguments),
+    /// List everyone who may make a request, and through what
+    #[command(after_help = access::who_can::AFTER_HELP)]
+    WhoCan(access::who_can::Arguments),
+    /// Save the running cluster in one file, in which Secrets stay sealed
+    Backup(backup::Arguments),
+    /// Replace a stopped cluster with a backup, or put one on a new machine or store
+    #[command(after_help = restore::AFTER_HELP)]
+    Restore(restore::Arguments),
+    /// Rotate and show the keys that seal Secrets
+    Keys(keys::Arguments),
+    #[command(hide = true)]
+    Agent(agent::Arguments),
+    #[command(hide = true)]
+    Example(example::Arguments),
+}
+
+fn main() -> ExitCode {
+    // It forks containers, which is sound only while this is the process's one thread. It goes
+    // ahead of the parser, whose tables every container would pay for in memory.
+    if std::env::args_os().skip(1).eq([SHIM]) {
+        return runtime::shim::main(|| mimalloc::collect(true));
+    }
+    run()
+}
+
+/// Apart from [`main`], so that a shim does not touch the stack that the other commands need.
+#[inline(never)]
+fn run() -> ExitCode {
+    let CommandLine { command, log } = match CommandLine::try_parse() {
+        Ok(parsed) => parsed,
+        Err(mistake) if mistake.use_stderr() => {
+            mistake.to_string().lines().for_each(terminal::log);
+            return ExitCode::from(ERROR);
+        }
+        Err(help) => help.exit(),
+    };
+    let outcome = match command {
+        Command::Up(arguments) => up::run(*arguments, log).map(|()| Outcome::Yes),
+        Command::Invite(arguments) => invite::run(&arguments),
+        Command::Join(arguments) => join::run(arguments, log).map(|()| Outcome::Yes),
+        Command::Revoke(arguments) => revoke::run(&arguments),
+        Command::Store(command) => store_gate::run(command, log),
+        Command::CanI(arguments) => access::can_i::run(&arguments),
+        Command::WhoCan(arguments) => access::who_can::run(&arguments),
+        Command::Backup(arguments) => backup::run(&arguments),
+        Command::Restore(arguments) => restore::run(&arguments),
+        Command::Keys(arguments) => keys::run(&arguments),
+        Command::Agent(arguments) => return agent::run(arguments, log),
+        Command::Example(arguments) => example::run(&arguments).map(|()| Outcome::Yes),
+    };
+    match outcome {
+        Ok(outcome) => outcome.into(),
+        Err(error) => {
+            terminal::error(error);
+            ExitCode::from(ERROR)
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The flags of `up`, and their defaults.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+
+use objects::names;
+
+pub(crate) const AFTER_HELP: &str = "\
+Ctrl-C stops the pods. After SIGTERM they keep running, and the next start adopts them.
+
+Examples:
+  bulkhead up --apply examples/
+  bulkhead up --no-node --data-dir ./cluster --listen 127.0.0.1:0";
+
+/// A node's name is also the value of its hostname label.
+const LONGEST_NODE_NAME: usize = 63;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    pub(super) location: super::Location,
+    /// Where the API server listens; port 0 takes any free port
+    #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:6443")]
+    #[arg(value_parser = parse_address)]
+    pub(super) listen: SocketAddr,
+    /// Another DNS name or IP address by which nodes and clients reach the server; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = parse_host)]
+    pub(super) tls_san: Vec<String>,
+    /// The name of the local node [default: the host name]
+    #[arg(long, value_name = "NAME", value_parser = parse_node_name)]
+    node_name: Option<String>,
+    /// Apply a file of manifests, or the .yaml, .yml and .json files in a folder; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub(super) apply: Vec<PathBuf>,
+    /// Run no local node, and so nothing as root
+    #[arg(long)]
+    pub(super) no_node: bool,
+    /// Run no controllers and no scheduler
+    #[arg(long)]
+    pub(super) no_controllers: bool,
+    /// How long a node may be silent before it counts as unreachable; agents report every 10 s
+    #[arg(long, value_name = "SECONDS", default_value_t = 50)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    pub(super) node_grace: u64,
+    #[command(flatten)]
+    pub(super) access: super::access::Arguments,
+    #[command(flatten)]
+    pub(super) node: node::Settings,
+    #[command(flatten)]
+    pub(super) sharing: super::sharing::Arguments,
+}
+
+impl Arguments {
+    pub(super) fn node_name(&self) -> String {
+        self.node_name.clone().unwrap_or_else(host_name)
+    }
+}
+
+/// This machine's name, as a valid name for a node or in a certificate.
+pub(super) fn host_name() -> String {
+    made_valid(&rustix::system::uname().nodename().to_string_lossy())
+}
+
+fn made_valid(host: &str) -> String {
+    let replace = |character: char| match character.to_ascii_lowercase() {
+        kept @ ('a'..='z' | '0'..='9' | '.') => kept,
+        _ => '-',
+    };
+    let replaced: String = host.chars().map(replace).take(LONGEST_NODE_NAME).collect();
+    let labels = replaced.split('.').map(|label| label.trim_matches('-'));
+    let labels: Vec<_> = labels.filter(|label| !label.is_empty()).collect();
+    if labels.is_empty() { "localhost".to_owned() } else { labels.join(".") }
+}
+
+pub(crate) fn parse_node_name(name: &str) -> Result<String, String> {
+    names::node_name(name).map(|()| name.to_owned()).map_err(|rule| format!("a node's name {rule}"))
+}
+
+fn parse_host(text: &str) -> Result<String, &'static str> {
+    let name = text.to_ascii_lowercase();
+    let is_host = name.parse::<IpAddr>().is_ok()
+        || names::dns_subdomain(name.strip_prefix("*.").unwrap_or(&name)).is_ok();
+    is_host.then_some(name).ok_or("give a DNS name or an IP address, without a port")
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let loopback = text.strip_prefix("localhost:").map(|port| format!("127.0.0.1:{port}"));
+    let address = loopback.as_deref().unwrap_or(text).parse();
+    address
+        .or(Err("give an IP address and a port, such as 127.0.0.1:6443, 0.0.0.0:6443 or [::1]:0"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_host_name_becomes_a_valid_node_name() {
+        let long = format!("{}.example", "a".repeat(62));
+        for (host, node) in [
+            ("web-1.example.com", "web-1.example.com"),
+            ("Zoë's_Laptop.", "zo--s-laptop"),
+            ("(none)", "none"),
+            ("a..-b", "a.b"),
+            ("", "localhost"),
+            (&long, &long[..62]),
+        ] {
+            assert_eq!(made_valid(host), node);
+            assert_eq!(parse_node_name(node).as_deref(), Ok(node));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Where the server listens, and the certificates that the server and its first clients show there.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::{Result, anyhow};
+use authority::{Authority, Credential, Subject};
+use policy::group;
+use tokio::net::{TcpListener, TcpSocket};
+
+use super::arguments::host_name;
+use crate::kubeconfig::Kubeconfig;
+
+/// Each start writes new client certificates. Copies of earlier ones stay good for this long.
+const CLIENT_LIFETIME: Duration = Duration::from_hours(365 * 24);
+
+/// All nodes reconnect at once after a restart.
+const BACKLOG: u32 = 4096;
+
+/// The names by which any cluster's server is reached, from its own machine and from pods.
+const STANDARD_NAMES: [&str; 8] = [
+    "localhost",
+    "127.0.0.1",
+    "::1",
+    "10.96.0.1",
+    "kubernetes",
+    "kubernetes.default",
+    "kubernetes.default.svc",
+    "kubernetes.default.svc.cluster.local",
+];
+
+/// The address that was bound, with its real port.
+pub(super) struct Endpoint(SocketAddr);
+
+impl Endpoint {
+    pub(super) fn bind(address: SocketAddr) -> Result<(Self, TcpListener)> {
+        let bind = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            // The connections of the last run linger for a minute.
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            let listener = socket.listen(BACKLOG)?;
+            Ok((Self(listener.local_addr()?), listener))
+        };
+        bind().map_err(|error: io::Error| {
+            let reason = match error.kind() {
+                io::ErrorKind::AddrInUse => {
+                    "the port is taken, perhaps by a running cluster".into()
+                }
+                io::ErrorKind::AddrNotAvailable => "this machine has no such address".into(),
+                io::ErrorKind::PermissionDenied => "the port needs root".into(),
+                _ => error.to_string(),
+            };
+            anyhow!("cannot listen on {address}: {reason}; choose another with --listen")
+        })
+    }
+
+    pub(super) fn serving_certificate(
+        &self,
+        authority: &Authority,
+        more: &[String],
+    ) -> Result<Credential> {
+        let mut names = BTreeSet::from(STANDARD_NAMES.map(String::from));
+        names.extend([host_name(), self.reachable().ip().to_string()]);
+        names.extend(more.iter().cloned());
+        if self.0.ip().is_unspecified() {
+            let trie = fs::read_to_string("/proc/net/fib_trie").unwrap_or_default();
+            names.extend(node::machine::address::all(&trie).iter().map(Ipv4Addr::to_string));
+        }
+        Ok(authority.issue_serving(names)?)
+    }
+
+    /// Writes a kubeconfig that may do anything.
+    pub(super) fn admit_administrator(&self, authority: &Authority, path: &Path) -> Result<()> {
+        let subject = Subject { name: "admin".into(), groups: vec![group::MASTERS.into()] };
+        let credential = authority.issue_client(&subject, CLIENT_LIFETIME)?;
+        self.kubeconfig(authority, subject.name, credential).write(path)
+    }
+
+    /// The way in for a client on this machine.
+    pub(super) fn kubeconfig(
+        &self,
+        authority: &Authority,
+        user: String,
+        credential: Credential,
+    ) -> Kubeconfig {
+        let servers = vec![format!("https://{}", self.reachable())];
+        Kubeconfig { servers, ca_pem: authority.ca_pem().to_owned(), user, credential }
+    }
+
+    /// Where another machine most likely connects.
+    pub(super) fn seen_from_outside(&self) -> SocketAddr {
+        if self.0.ip().is_unspecified() {
+            return (node::machine::address::own(), self.0.port()).into();
+        }
+        self.0
+    }
+
+    /// Where a client on this machine connects.
+    fn reachable(&self) -> SocketAddr {
+        let host = match self.0.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+            host => host,
+        };
+        SocketAddr::new(host, self.0.port())
+    }
+}

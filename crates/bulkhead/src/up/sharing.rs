@@ -1,0 +1,60 @@
+//! What `up` does differently when its store is etcd, and so shared with other servers.
+
+use std::time::Duration;
+
+use apiserver::Sharing;
+use jiff::SignedDuration;
+use store::Etcd;
+use store::etcd::Compactor;
+
+use super::endpoint::Endpoint;
+
+#[derive(clap::Args)]
+#[group(id = "sharing")]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    pub(super) etcd: crate::etcd::Location,
+    /// How often one of the servers compacts etcd, for all its tenants; 0 turns it off
+    #[arg(long, value_name = "DURATION", default_value = "5m", requires = "etcd_endpoints")]
+    #[arg(value_parser = parse_interval, help_heading = "etcd")]
+    etcd_compaction_interval: Duration,
+    /// Where the other servers reach this one [default: where it listens]
+    #[arg(long, value_name = "HOST:PORT", requires = "etcd_endpoints")]
+    #[arg(value_parser = parse_address, help_heading = "etcd")]
+    advertise_address: Option<String>,
+}
+
+impl Arguments {
+    /// How this run joins the other servers, and the compactor to run once it has.
+    pub(super) fn prepare(
+        &self,
+        store: &Etcd,
+        endpoint: &Endpoint,
+    ) -> (Sharing, Option<Compactor>) {
+        let interval = self.etcd_compaction_interval;
+        let compactor = Compactor::new(store, interval);
+        let sharing = Sharing {
+            id: uuid::Uuid::new_v4().simple().to_string(),
+            address: (self.advertise_address.clone())
+                .unwrap_or_else(|| endpoint.seen_from_outside().to_string()),
+            compaction_trouble: compactor.trouble(),
+        };
+        (sharing, (!interval.is_zero()).then_some(compactor))
+    }
+}
+
+fn parse_interval(text: &str) -> Result<Duration, &'static str> {
+    let parsed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
+    let interval = parsed.and_then(|interval| Duration::try_from(interval).ok());
+    interval
+        .filter(|interval| interval.is_zero() || interval.as_secs() >= 1)
+        .ok_or("give a second or more, such as 30s, 5m or 1h, or 0")
+}
+
+fn parse_address(text: &str) -> Result<String, &'static str> {
+    let address = text.parse::<http::uri::Authority>().ok();
+    let is_whole = address.is_some_and(|it| it.port_u16().is_some() && !it.host().is_empty());
+    (is_whole && !text.contains('@'))
+        .then(|| text.to_owned())
+        .ok_or("give a host and a port, such as 192.0.2.1:6443 or server-1.example.com:6443")
+}

@@ -1,0 +1,33 @@
+//! The binary, as its users meet it.
+
+#![cfg(test)]
+
+mod access;
+mod apply;
+mod backup;
+mod command_line;
+mod compatibility;
+mod containment;
+mod controller_accounts;
+mod controllers;
+mod credentials;
+mod durability;
+mod example;
+mod fixtures;
+mod folder;
+mod gate;
+mod high_availability;
+mod joining;
+mod keys;
+mod kubectl;
+mod manual;
+mod node_scopes;
+mod ordinary_user;
+mod pods;
+mod revocation;
+mod secrets;
+mod stopping;
+mod transport;
+
+/// The binary under test.
+const BULKHEAD: &str = env!("CARGO_BIN_EXE_bulkhead");

@@ -1,0 +1,61 @@
+//! What each of Kubernetes' signer names will sign.
+
+use std::time::Duration;
+
+use objects::meta::Meta;
+use serde_json::Value;
+
+use super::{Applicant, Purpose, Terms};
+
+pub(super) const CLIENT: &str = "kubernetes.io/kube-apiserver-client";
+pub(super) const NODE_CLIENT: &str = "kubernetes.io/kube-apiserver-client-kubelet";
+pub(super) const NODE_SERVING: &str = "kubernetes.io/kubelet-serving";
+
+const NODES: &str = "system:nodes";
+const NODE_PREFIX: &str = "system:node:";
+const SIGNATURE: &str = "digital signature";
+const ENCIPHERMENT: &str = "key encipherment";
+const LONGEST: Duration = Duration::from_hours(365 * 24);
+
+/// The terms on which a request with this `spec` is signed, or why it is not.
+pub(super) fn terms(spec: &Value, who: &Applicant) -> Result<Terms, String> {
+    let signer = spec.text("/signerName");
+    let (purpose, usage) = match signer {
+        NODE_SERVING => (Purpose::Server, "server auth"),
+        _ => (Purpose::Client, "client auth"),
+    };
+    let asks_for = |usage| spec.texts("/usages").any(|own| own == usage);
+    let is_allowed = |own: &&str| [usage, SIGNATURE, ENCIPHERMENT].contains(own);
+    let is_node = who.groups == [NODES]
+        && who.name.strip_prefix(NODE_PREFIX).is_some_and(|node| !node.is_empty());
+
+    let fault = match (signer, spec.texts("/usages").find(|own| !is_allowed(own))) {
+        (_, Some(other)) => format!("does not allow the usage {other:?}"),
+        _ if !asks_for(usage) => format!("needs the usage {usage:?}"),
+        (NODE_CLIENT | NODE_SERVING, _) if !asks_for(SIGNATURE) => {
+            format!("needs the usage {SIGNATURE:?}")
+        }
+        (NODE_CLIENT | NODE_SERVING, _) if !is_node => {
+            format!("needs the subject O={NODES}, CN={NODE_PREFIX}NAME")
+        }
+        (NODE_CLIENT, _) if who.has_hosts || who.has_other_names => {
+            "allows no alternative names".to_owned()
+        }
+        (NODE_SERVING, _) if !who.has_hosts || who.has_other_names => {
+            "needs DNS names or IP addresses, and allows no other alternative names".to_owned()
+        }
+        _ => {
+            let asked = spec["expirationSeconds"].as_u64().map(Duration::from_secs);
+            let lifetime = asked.map_or(LONGEST, |asked| asked.min(LONGEST));
+            return Ok(Terms { purpose, enciphers_keys: asks_for(ENCIPHERMENT), lifetime });
+        }
+    };
+    Err(format!("{signer} {fault}"))
+}
+
+/// Whether a node asks for another client certificate for the identity that it has.
+pub(super) fn is_renewal(spec: &Value, who: &Applicant) -> bool {
+    spec["signerName"] == NODE_CLIENT
+        && spec["username"] == *who.name
+        && spec.texts("/groups").any(|group| group == NODES)
+}

@@ -1,0 +1,36 @@
+//! What every controller runs on: observe, plan, apply.
+//!
+//! A [`watch`] feeds a [`Cache`] of projections. A [`Reconciler`] says which objects the news
+//! touches, and makes a [`Plan`] for each; [`reconcile()`] carries the plans out through the
+//! [`Api`], and holds each object back until the [`echo`] of its writes has come.
+
+mod agenda;
+mod api;
+mod backoff;
+mod cache;
+mod demand;
+mod echo;
+mod event;
+mod failure;
+mod list;
+mod plan;
+mod reconcile;
+mod resource;
+mod roster;
+mod sweep;
+mod throttle;
+mod watch;
+mod write;
+
+pub(crate) use self::api::{Api, METADATA, Patch};
+pub(crate) use self::cache::{Cache, Index, Update};
+pub(crate) use self::demand::Demand;
+pub(crate) use self::event::{Event, Recorder, Subject};
+pub(crate) use self::failure::Failure;
+pub(crate) use self::plan::{Action, Plan, Setback};
+pub(crate) use self::reconcile::{Reconciler, reconcile};
+pub(crate) use self::resource::{Key, Resource};
+pub(crate) use self::roster::Roster;
+pub(crate) use self::sweep::{Planner, run};
+pub(crate) use self::throttle::Throttle;
+pub(crate) use self::write::{Change, Write};

@@ -1,0 +1,90 @@
+//! What the scheduler keeps of a pod: much while it waits, and little once it is placed.
+
+use jiff::Timestamp;
+use objects::meta::Meta;
+use objects::placement::{Demand, NodeChoice, Taint, Toleration};
+use serde_json::Value;
+
+use super::NAME;
+use super::affinity::{Presence, Spread};
+use super::node::Node;
+
+pub(super) enum Pod {
+    Waiting(Box<Waiting>),
+    Placed { node: String, placed: Placed },
+}
+
+/// A pod on a node, whoever put it there. It counts until it has ended or is gone.
+#[derive(PartialEq)]
+pub(super) struct Placed {
+    pub(super) uid: String,
+    pub(super) demand: Demand,
+    pub(super) presence: Presence,
+}
+
+/// A pod that is ours to place.
+#[derive(PartialEq)]
+pub(super) struct Waiting {
+    pub(super) uid: String,
+    pub(super) resource_version: String,
+    pub(super) priority: i64,
+    pub(super) created: Option<Timestamp>,
+    pub(super) presence: Presence,
+    pub(super) spreads: Vec<Spread>,
+    pub(super) demand: Demand,
+    pub(super) choice: NodeChoice,
+    tolerations: Vec<Toleration>,
+    /// A hard constraint that this scheduler does not evaluate, and so cannot promise to keep.
+    pub(super) unsupported: Option<&'static str>,
+    /// The message of its `PodScheduled=False` condition.
+    pub(super) reported: Option<String>,
+}
+
+impl Pod {
+    /// `None` for a pod that neither takes room nor is to be placed now.
+    pub(super) fn read(pod: &Value) -> Option<Self> {
+        if objects::pod::is_finished(pod) {
+            return None;
+        }
+        let (uid, demand) = (pod.uid().into(), Demand::read(pod));
+        let node = pod.text("/spec/nodeName");
+        if !node.is_empty() {
+            let placed = Placed { uid, demand, presence: Presence::read(pod) };
+            return Some(Self::Placed { node: node.into(), placed });
+        }
+        let ours = matches!(pod.text("/spec/schedulerName"), NAME | "");
+        if !ours || pod.is_terminating() || !pod.items("/spec/schedulingGates").is_empty() {
+            return None;
+        }
+        let condition = pod.condition("PodScheduled").filter(|it| it["status"] == "False");
+        Some(Self::Waiting(Box::new(Waiting {
+            uid,
+            resource_version: pod.resource_version().into(),
+            priority: pod.integer("/spec/priority").unwrap_or(0),
+            created: pod.time("/metadata/creationTimestamp"),
+            presence: Presence::read(pod),
+            spreads: Spread::read_all(pod),
+            demand,
+            choice: NodeChoice::read(pod),
+            tolerations: pod.items("/spec/tolerations").iter().map(Toleration::read).collect(),
+            unsupported: unsupported(pod),
+            reported: condition.map(|condition| condition.text("/message").into()),
+        })))
+    }
+}
+
+impl Waiting {
+    pub(super) fn untolerated<'n>(&self, node: &'n Node) -> impl Iterator<Item = &'n Taint> {
+        node.taints.iter().filter(|taint| !self.tolerations.iter().any(|it| it.excuses(taint)))
+    }
+}
+
+fn unsupported(pod: &Value) -> Option<&'static str> {
+    let is_claim =
+        |volume: &Value| volume.has("/persistentVolumeClaim") || volume.has("/ephemeral");
+    let constraints = [
+        (pod.items("/spec/volumes").iter().any(is_claim), "persistent volume claims"),
+        (!pod.items("/spec/resourceClaims").is_empty(), "resource claims"),
+    ];
+    constraints.into_iter().find_map(|(asked, constraint)| asked.then_some(constraint))
+}

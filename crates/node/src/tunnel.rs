@@ -1,0 +1,98 @@
+//! The connection through which the server asks things of the node, which listens on no port.
+//!
+//! The agent dials and asks for an upgrade. After that the roles reverse: it serves HTTP/2.
+
+pub mod logs;
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::StreamBody;
+use hyper::body::{Frame, Incoming};
+use hyper::server::conn::http2;
+use hyper::service::service_fn;
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use k8s_openapi::api::core::v1::Node;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tracing::warn;
+
+use crate::agent::Agent;
+use crate::api::{PING_INTERVAL, Path};
+use crate::backoff::Backoff;
+use crate::machine::registration::Readiness;
+use crate::roster::Directory;
+
+const PROTOCOL: &str = "bulkhead-tunnel/1";
+
+type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
+
+/// Keeps the tunnel open for ever, beginning once the Node is `registered`.
+pub(crate) async fn maintain(
+    agent: &Arc<Agent>,
+    pods: &Directory,
+    readiness: &watch::Sender<Readiness>,
+    mut registered: watch::Receiver<Option<String>>,
+) {
+    let path = Path::all::<Node>().join(&agent.machine.name).join("tunnel");
+    let set_up = |is_up| {
+        readiness.send_if_modified(|now| std::mem::replace(&mut now.tunnel_is_up, is_up) != is_up)
+    };
+    let mut backoff = Backoff::default();
+    while registered.wait_for(Option::is_some).await.is_ok() {
+        match agent.client.upgrade(&path, PROTOCOL).await {
+            Ok(connection) => {
+                set_up(true);
+                let opened = Instant::now();
+                serve(connection, agent, pods).await;
+                backoff.clear_if_it_lasted(opened);
+            }
+            // A server that restarts is no reason for every node to report a fault.
+            Err(error) if error.is_transient() => {}
+            Err(error) => {
+                if set_up(false) || backoff.is_clear() {
+                    warn!("cannot open the tunnel for logs, and will keep trying: {error}");
+                }
+            }
+        }
+        backoff.wait().await;
+    }
+}
+
+/// Returns when the connection ends. However it does, the answer is to dial again.
+async fn serve(connection: Upgraded, agent: &Arc<Agent>, pods: &Directory) {
+    let service = service_fn(|request| answer(request, agent.clone(), pods.clone()));
+    let _ = http2::Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .keep_alive_interval(PING_INTERVAL)
+        .serve_connection(connection, service)
+        .await;
+}
+
+async fn answer(
+    request: Request<Incoming>,
+    agent: Arc<Agent>,
+    pods: Directory,
+) -> Result<Response<Body>, Infallible> {
+    let uri = request.uri();
+    let answered = match uri.path().strip_prefix("/logs/") {
+        Some(target) if request.method() == Method::GET => {
+            logs::open(agent, &pods, target, uri.query().unwrap_or_default()).await
+        }
+        _ => Err((StatusCode::NOT_FOUND, "this node's agent does not know that request".into())),
+    };
+    let (status, text) = match answered {
+        Ok(text) => (StatusCode::OK, text),
+        Err((status, line)) => (status, stream::iter([Ok(Bytes::from(line))]).boxed()),
+    };
+    let mut response = Response::new(StreamBody::new(text.map_ok(Frame::data).boxed()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+    Ok(response)
+}

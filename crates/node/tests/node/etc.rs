@@ -1,0 +1,45 @@
+use node::container::etc::{self, Host};
+use serde_json::{Value, json};
+
+use crate::fixtures::pod;
+
+fn contents(spec: Value) -> [String; 3] {
+    let host = Host {
+        hostname: "edge".into(),
+        hosts: "10.0.0.7 edge\n".into(),
+        resolv_conf: "# ours\nnameserver 10.0.0.1\nsearch lan\noptions ndots:1 rotate\n".into(),
+    };
+    etc::contents(&pod(spec), &host)
+}
+
+#[test]
+fn a_pod_has_its_own_name_and_hosts_unless_it_is_on_the_nodes_network() {
+    let aliases = json!([{"ip": "10.1.1.1", "hostnames": ["a", "b"]}]);
+    let [name, hosts, _] = contents(json!({"hostAliases": aliases}));
+    assert_eq!(name, "web\n");
+    assert!(hosts.ends_with("\tweb\n10.1.1.1\ta b\n") && !hosts.contains("edge"), "{hosts}");
+
+    let [name, hosts, _] = contents(json!({"hostNetwork": true, "hostAliases": aliases}));
+    assert_eq!([name, hosts], ["edge\n", "10.0.0.7 edge\n10.1.1.1\ta b\n"]);
+}
+
+#[test]
+fn a_long_name_is_cut_to_a_host_name() {
+    let mut pod = pod(json!({}));
+    pod.metadata.name = Some(format!("{}-tail", "a".repeat(62)));
+    assert_eq!(etc::hostname(&pod).unwrap(), "a".repeat(62));
+}
+
+#[test]
+fn dns_config_adds_to_the_nodes_resolver_or_replaces_it() {
+    let config = json!({
+        "nameservers": ["10.0.0.1", "10.0.0.2"],
+        "searches": ["svc"],
+        "options": [{"name": "ndots", "value": "5\nnameserver x"}],
+    });
+    let resolver = |policy| contents(json!({"dnsPolicy": policy, "dnsConfig": config}))[2].clone();
+    let servers = "nameserver 10.0.0.1\nnameserver 10.0.0.2\n";
+    let option = "ndots:5_nameserver_x";
+    assert_eq!(resolver("Default"), format!("{servers}search lan svc\noptions rotate {option}\n"));
+    assert_eq!(resolver("None"), format!("{servers}search svc\noptions {option}\n"));
+}

@@ -1,0 +1,3 @@
+mod atomic;
+mod mounts;
+mod plain;

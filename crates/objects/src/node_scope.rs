@@ -1,0 +1,44 @@
+//! The mark of a node-scoped pod, and whom a NodeScope names.
+//!
+//! The mark is an annotation that the server alone writes, once, as the pod is created. Owner
+//! references cannot stand in for it: they change with adoption and orphaning, and with any edit.
+
+use serde_json::Value;
+
+use crate::edit::Edit;
+use crate::meta::Meta;
+
+/// The resource of NodeScopes, in [`OWN_GROUP`](crate::kind::OWN_GROUP).
+pub const RESOURCE: &str = "nodescopes";
+
+const MARK: &str = "/metadata/annotations/bulkhead.dev~1node-scoped";
+
+/// Whether a DaemonSet made this stored pod.
+pub fn is_marked(pod: &Value) -> bool {
+    pod.has(MARK)
+}
+
+/// Marks a new pod if a DaemonSet controls it, whatever its author wrote there.
+pub fn mark(pod: &mut Value) {
+    set_mark(pod, pod.controller().is_some_and(|owner| owner["kind"] == "DaemonSet"));
+}
+
+/// Undoes what a write did to the mark.
+pub fn keep_mark(pod: &mut Value, old: &Value) {
+    set_mark(pod, is_marked(old));
+}
+
+fn set_mark(pod: &mut Value, is_marked: bool) {
+    if is_marked {
+        pod.set(MARK, "true");
+    } else if !pod.extract(MARK).is_null() && pod.entries("/metadata/annotations").next().is_none()
+    {
+        pod.remove("/metadata/annotations");
+    }
+}
+
+/// The namespace and the name of each service account that a NodeScope names.
+pub fn accounts(scope: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let accounts = scope.items("/spec/serviceAccounts").iter();
+    accounts.map(|account| (account.text("/namespace"), account.text("/name")))
+}

@@ -1,0 +1,78 @@
+//! The index of the objects that decisions depend on.
+
+use objects::{kind, node_scope};
+use serde_json::Value;
+
+use crate::{Identity, controllers, node, rbac, scope};
+
+/// Everything that [`decide`](crate::decide) looks at, besides the request.
+#[derive(Debug, Default)]
+pub struct State {
+    pub(crate) rbac: rbac::Index,
+    pub(crate) pods: node::Pods,
+    pub(crate) nodes: node::Index,
+    pub(crate) scopes: scope::Scopes,
+    pub(crate) chains: scope::Chains,
+    /// The names of the controllers' service accounts.
+    pub(crate) controllers: Vec<String>,
+}
+
+/// The stored objects, for the few conditions that compare a write with another object.
+pub trait Objects {
+    fn get(&self, group: &str, resource: &str, namespace: &str, name: &str) -> Option<Value>;
+    fn all(&self, group: &str, resource: &str) -> Vec<Value>;
+}
+
+/// Whose rights a change may have narrowed, so that their open streams can be checked again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Narrowed {
+    Nobody,
+    Node(String),
+    Anyone,
+}
+
+impl State {
+    /// An empty state, in which these service accounts of `kube-system` have the controllers' bounds.
+    pub fn with_controllers(controllers: Vec<String>) -> Self {
+        Self { controllers, ..Self::default() }
+    }
+
+    /// The controller that `identity` is.
+    pub fn controller<'a>(&self, identity: &'a Identity) -> Option<&'a str> {
+        let (namespace, name) = identity.as_service_account()?;
+        (namespace == controllers::NAMESPACE && self.controllers.iter().any(|own| own == name))
+            .then_some(name)
+    }
+
+    /// Whether a NodeScope, or the default one, subtracts from what `identity` is granted.
+    pub fn is_scoped(&self, identity: &Identity) -> bool {
+        self.scopes.hold_back(identity)
+    }
+
+    /// Records that an object now reads as `object`, or is gone. Most resources change nothing.
+    pub fn apply(
+        &mut self,
+        group: &str,
+        resource: &str,
+        namespace: &str,
+        name: &str,
+        object: Option<&Value>,
+    ) -> Narrowed {
+        self.chains.set((group, resource), namespace, name, object);
+        let replaced = match (group, resource) {
+            ("", "pods") => {
+                return self
+                    .pods
+                    .set(namespace, name, object)
+                    .map_or(Narrowed::Nobody, Narrowed::Node);
+            }
+            (kind::OWN_GROUP, node_scope::RESOURCE) => self.scopes.set(name, object),
+            (rbac::GROUP, "roles" | "clusterroles") => self.rbac.set_role(namespace, name, object),
+            (rbac::GROUP, "rolebindings" | "clusterrolebindings") => {
+                self.rbac.set_binding(namespace, name, object)
+            }
+            other => return self.nodes.apply(other, name, object),
+        };
+        if replaced { Narrowed::Anyone } else { Narrowed::Nobody }
+    }
+}

@@ -1,0 +1,7 @@
+//! The decision, tested from tables.
+#![cfg(test)]
+
+mod cluster;
+mod nodes;
+mod rbac;
+mod scopes;

@@ -1,0 +1,23 @@
+//! Images and containers. Internal to Bulkhead.
+//!
+//! The agent sees only [`Runtime`] and its plain data, which follow the shape of the Container
+//! Runtime Interface so that another engine can stand behind them. [`logs`] reads what any such
+//! engine writes.
+//!
+//! [`Builtin`] is the engine that needs nothing installed. It takes layers from `images`, and
+//! starts one [`shim`] for each container: a process that outlives the agent, sets the container
+//! up, writes its log, runs further commands in it and records its end. The two meet only in the
+//! data folder, which `host` describes along with the rest of the machine.
+
+mod builtin;
+mod host;
+mod images;
+mod interface;
+pub mod logs;
+pub mod shim;
+
+pub use builtin::Builtin;
+pub use host::preflight::preflight;
+pub use host::tree::{measure_tree, remove_tree};
+pub use images::registry_and_repository;
+pub use interface::*;

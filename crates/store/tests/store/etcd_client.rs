@@ -1,0 +1,88 @@
+//! The client and the messages, against real etcd.
+
+use store::etcd::proto::*;
+use store::etcd::{Client, Connection, Failure, Password};
+use testkit::etcd::{Etcd, Options};
+use testkit::{isolation, need};
+
+pub(crate) fn as_user(etcd: &Etcd, user: &str) -> Connection {
+    let password = Password { user: user.into(), password: Etcd::PASSWORD.into() };
+    Connection { endpoints: etcd.endpoints(), password: Some(password), ..Connection::default() }
+}
+
+#[tokio::test]
+async fn a_client_logs_in_when_asked_renews_its_token_and_passes_over_dead_endpoints() {
+    need!(isolation::enter());
+    let mut etcd = need!(Etcd::start(Options::default()));
+    etcd.add_tenant("ann", "/ann/");
+    let mut connection = as_user(&etcd, "ann");
+    let [closed] = testkit::stock::free_ports();
+    connection.endpoints.insert(0, format!("http://127.0.0.1:{closed}"));
+    let client = Client::new(&connection).unwrap();
+    client.call(PutRequest::new("/other", "1")).await.unwrap();
+
+    etcd.enable_authentication();
+    client.call(PutRequest::new("/ann/a", "1")).await.unwrap();
+    let refusal = client.call(PutRequest::new("/other", "2")).await.unwrap_err();
+    assert!(refusal.says("permission denied"), "{refusal}");
+
+    // Changing a password ends the user's tokens, even if it is the same one.
+    let root = Client::new(&as_user(&etcd, "root")).unwrap();
+    let change = |password: &str| AuthUserChangePasswordRequest {
+        name: "ann".into(),
+        password: password.into(),
+        ..Default::default()
+    };
+    root.call(change(Etcd::PASSWORD)).await.unwrap();
+    let create =
+        WatchCreateRequest { key: "/ann/a".into(), start_revision: 1, ..Default::default() };
+    let (_requests, mut events) =
+        client.stream(WatchRequest::from(WatchAction::Create(create))).await.unwrap();
+    assert!(events.message().await.unwrap().unwrap().created);
+    let event = events.message().await.unwrap().unwrap().events.remove(0);
+    assert_eq!((event.kind(), event.kv.unwrap().value), (EventType::Put, "1".into()));
+
+    root.call(change("another")).await.unwrap();
+    let refusal = client.call(RangeRequest::key("/ann/a")).await.unwrap_err();
+    assert!(refusal.says("authentication failed"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_certificate_names_the_user_and_a_stranger_is_not_trusted() {
+    need!(isolation::enter());
+    let mut etcd = need!(Etcd::start(Options { tls: true, ..Options::default() }));
+    etcd.add_tenant("ann", "/ann/");
+    etcd.enable_authentication();
+    let [certificate, key] = etcd.certificate("ann");
+    let mut connection = Connection {
+        endpoints: etcd.endpoints(),
+        ca_file: Some(etcd.ca_file()),
+        cert_file: Some(certificate.clone()),
+        key_file: Some(key),
+        password: None,
+    };
+    let client = Client::new(&connection).unwrap();
+    client.call(PutRequest::new("/ann/a", "1")).await.unwrap();
+    assert!(client.call(RangeRequest::key("/bob/a")).await.unwrap_err().says("permission denied"));
+
+    connection.ca_file = Some(certificate);
+    let client = Client::new(&connection).unwrap().with_patience(Default::default());
+    let failure = client.call(PutRequest::new("/ann/a", "2")).await.unwrap_err();
+    assert!(matches!(failure, Failure::Unreachable(_)), "{failure:?}");
+    assert!(failure.to_string().contains("certificate"), "{failure}");
+}
+
+#[tokio::test]
+async fn settings_that_cannot_work_are_refused_before_anything_is_sent() {
+    let refusal = |endpoint: &str| {
+        let connection = Connection { endpoints: vec![endpoint.into()], ..Connection::default() };
+        Client::new(&connection).err().map(|error| error.to_string()).unwrap_or_default()
+    };
+    for endpoint in
+        ["", "localhost:1", "http://localhost", "ftp://localhost:1", "http://localhost:1/a"]
+    {
+        assert!(refusal(endpoint).contains("is not an etcd endpoint"), "{endpoint}");
+    }
+    assert!(refusal("https://localhost:1").contains("needs a CA file"));
+    assert_eq!(refusal("http://localhost:1"), "");
+}

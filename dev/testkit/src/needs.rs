@@ -1,0 +1,65 @@
+//! Things that a test may have to do without: root, a program, the public corpus.
+//!
+//! Each function returns `None` after reporting the skip, so a test opens with
+//! `let kubectl = need!(needs::program("kubectl"));`. With `CI=true` a skip is a failure.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{env, io, thread};
+
+/// Unwraps what a function of [`needs`](crate::needs) found, or returns from the test.
+#[macro_export]
+macro_rules! need {
+    ($found:expr) => {
+        match $found {
+            Some(found) => found,
+            None => return,
+        }
+    };
+}
+
+/// Reports that the calling test is skipped, and why.
+pub fn skip<T>(reason: &str) -> Option<T> {
+    let thread = thread::current();
+    let test = thread.name().unwrap_or("a test");
+    assert!(env::var("CI").as_deref() != Ok("true"), "{test} may not be skipped in CI: {reason}");
+    // Unlike `eprintln!`, this is not captured by the test harness.
+    let _ = io::stderr().write_all(format!("skipped {test}: {reason}\n").as_bytes());
+    None
+}
+
+/// The test needs to run as root.
+pub fn root() -> Option<()> {
+    if rustix::process::geteuid().is_root() { Some(()) } else { skip("it needs root") }
+}
+
+/// The test needs a program: from those that `scripts/test` installs, or else from `PATH`.
+pub fn program(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    installed_programs()
+        .into_iter()
+        .chain(env::split_paths(&path))
+        .map(|folder| folder.join(name))
+        .find(|candidate| candidate.is_file())
+        .or_else(|| skip(&format!("it needs {name}, which scripts/test installs")))
+}
+
+/// The test needs a folder of public fixtures, which are kept outside the repository.
+pub fn corpus(folder: &str) -> Option<PathBuf> {
+    let beside_checkout = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
+    let path =
+        env::var_os("BULKHEAD_CORPUS").map_or_else(beside_checkout, PathBuf::from).join(folder);
+    if path.is_dir() {
+        Some(path)
+    } else {
+        skip(&format!("it needs the corpus folder {folder}; set BULKHEAD_CORPUS to its parent"))
+    }
+}
+
+/// Where `scripts/test` puts the programs that it installs.
+fn installed_programs() -> Option<PathBuf> {
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cache")))?;
+    Some(cache.join("bulkhead/programs/bin"))
+}

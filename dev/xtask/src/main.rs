@@ -1,0 +1,27 @@
+//! Generators and benchmarks. Internal to Bulkhead; run as `cargo xtask`.
+
+mod bench;
+mod roles;
+mod schema;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(about = "Development tasks for Bulkhead")]
+enum Task {
+    /// Measure Bulkhead beside stock Kubernetes.
+    #[command(subcommand)]
+    Bench(bench::Benchmark),
+    /// Regenerate the table of default roles from a stock server.
+    Roles(roles::Arguments),
+    /// Regenerate the table of built-in types from a Kubernetes release.
+    Schema(schema::Arguments),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Bench(benchmark) => bench::run(&benchmark),
+        Task::Roles(arguments) => roles::generate(&arguments),
+        Task::Schema(arguments) => schema::generate(&arguments),
+    }
+}
