@@ -1,0 +1,1 @@
+//! Node scoping as webhooks for a stock cluster.
