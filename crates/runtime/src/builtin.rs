@@ -3,6 +3,7 @@
 //! All that it knows of sandboxes and containers is in the data folder, so a restart has nothing
 //! to rebuild.
 
+mod attach;
 mod containers;
 mod engine;
 mod exec;
@@ -23,9 +24,9 @@ use crate::host::control::Order;
 use crate::host::layout::{Claim, Layout};
 use crate::host::{blocking, outcome};
 use crate::{
-    Container, ContainerId, ContainerSpec, Credentials, DiskUsage, Exec, ExecSpec, Exit, Image,
-    MemoryAccount, PullProgress, Result, Runtime, Sandbox, SandboxId, SandboxSpec, Step, Usage,
-    preflight, shim,
+    AttachSpec, Container, ContainerId, ContainerSpec, Credentials, DiskUsage, Exec, ExecSpec,
+    Exit, Image, MemoryAccount, PullProgress, Result, Runtime, Sandbox, SandboxId, SandboxSpec,
+    Step, Usage, preflight, shim,
 };
 use engine::Engine;
 use sandboxes::Record;
@@ -129,6 +130,10 @@ impl Runtime for Builtin {
 
     async fn exec(&self, id: &ContainerId, spec: ExecSpec) -> Result<Exec> {
         exec::start(&containers::folder(&self.engine.layout, id)?, &spec).await
+    }
+
+    async fn attach(&self, id: &ContainerId, spec: AttachSpec) -> Result<Exec> {
+        attach::start(&containers::folder(&self.engine.layout, id)?, spec).await
     }
 
     async fn container_usage(&self, id: &ContainerId) -> Result<Usage> {

@@ -90,6 +90,10 @@ pub trait Runtime: Send + Sync + 'static {
     /// Starts one more command in a container. One that has ended is [`Error::NotFound`].
     async fn exec(&self, id: &ContainerId, spec: ExecSpec) -> Result<Exec>;
 
+    /// Joins a container's own command, from now on. Dropping the result ends nothing but an input
+    /// that is [`Console::stdin_once`]; the end of any other input detaches. Waiting gives 0.
+    async fn attach(&self, id: &ContainerId, spec: AttachSpec) -> Result<Exec>;
+
     /// What a container consumes. One that has ended is [`Error::NotFound`].
     async fn container_usage(&self, id: &ContainerId) -> Result<Usage>;
 

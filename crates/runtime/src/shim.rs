@@ -1,13 +1,14 @@
 //! The process that stands between the agent and one container, and outlives the agent.
 //!
 //! It reads a request on standard input, starts the container, answers on standard output, and
-//! then only copies output to the log, passes signals on, runs further commands (`exec`), and
-//! records the end. It is a process of its own because libcontainer forks,
-//! which is safe only with a single thread.
+//! then only copies output to the log, passes signals on, runs further commands (`exec`), shares the
+//! container's streams (`attach`), and records the end. It is a process of its own because
+//! libcontainer forks, which is safe only with a single thread.
 //!
 //! The same program starts the `reaper` of a pod whose containers share their processes.
 
 mod apparmor;
+mod attach;
 mod capabilities;
 mod devices;
 mod exec;
@@ -21,6 +22,7 @@ mod seccomp;
 mod selinux;
 mod spec;
 mod start;
+mod stdio;
 mod supervisor;
 pub(crate) mod terminal;
 mod user;

@@ -151,6 +151,11 @@ impl Launch<'_> {
                 max_bytes: self.agent.settings.container_log_max_size,
                 max_files: self.agent.settings.container_log_max_files,
             },
+            console: runtime::Console {
+                stdin: container.stdin == Some(true),
+                stdin_once: container.stdin_once == Some(true),
+                terminal: container.tty == Some(true),
+            },
             ..ContainerSpec::new(&container.name, image.id.clone(), log)
         })
     }

@@ -14,12 +14,13 @@ use tokio::sync::OnceCell;
 
 use super::containers::not_running;
 use crate::host::handover::{Call, Streams};
+use crate::host::layout::container_file::EXEC;
 use crate::shim::terminal;
 use crate::{Error, Exec, ExecProcess, ExecSpec, Result, Step, TerminalSize};
 
 pub(super) async fn start(container: &Path, spec: &ExecSpec) -> Result<Exec> {
     let call = async {
-        let mut call = Call::open(container).await?;
+        let mut call = Call::open(container, EXEC).await?;
         let answer = call.start(spec).await?;
         io::Result::Ok((call, answer))
     };
@@ -31,7 +32,7 @@ pub(super) async fn start(container: &Path, spec: &ExecSpec) -> Result<Exec> {
     }
 }
 
-fn is_hang_up(error: &io::Error) -> bool {
+pub(super) fn is_hang_up(error: &io::Error) -> bool {
     use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
     matches!(
         error.kind(),

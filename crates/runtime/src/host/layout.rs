@@ -128,6 +128,8 @@ pub(crate) mod container_file {
     pub(crate) const CONTROL: &str = "control";
     /// The socket on which the shim takes further commands.
     pub(crate) const EXEC: &str = "exec";
+    /// The socket on which the shim takes those who attach.
+    pub(crate) const ATTACH: &str = "attach";
     /// Its writable layer.
     pub(crate) const UPPER: &str = "upper";
 }

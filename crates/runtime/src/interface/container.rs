@@ -39,6 +39,7 @@ pub struct ContainerSpec {
     pub security: Security,
     pub resources: Resources,
     pub log: LogFile,
+    pub console: Console,
 }
 
 impl ContainerSpec {
@@ -58,8 +59,20 @@ impl ContainerSpec {
             security: Security::default(),
             resources: Resources::default(),
             log: LogFile { path: log_path.into(), max_bytes: 10 << 20, max_files: 5 },
+            console: Console::default(),
         }
     }
+}
+
+/// What a container's command offers to those who attach.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Console {
+    /// Its input stays open. Otherwise that is empty.
+    pub stdin: bool,
+    /// Its input ends with that of the first to take it, unless it is a terminal.
+    pub stdin_once: bool,
+    /// It runs on a terminal, whose output all counts as standard output.
+    pub terminal: bool,
 }
 
 /// An environment variable. Its value may be secret, so `Debug` leaves it out.

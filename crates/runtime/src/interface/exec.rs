@@ -30,6 +30,15 @@ impl ExecSpec {
     }
 }
 
+/// How to join a container's own command.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AttachSpec {
+    /// Whether to take its input, if it has one.
+    pub stdin: bool,
+    /// Whether it was started on a terminal.
+    pub terminal: bool,
+}
+
 /// In characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TerminalSize {

@@ -5,6 +5,7 @@
 
 use std::convert::Infallible;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::rc::Rc;
@@ -15,6 +16,7 @@ use rustix::thread::CapabilitySet;
 
 use super::process::{LAST_SIGNAL, Process};
 use super::seccomp::Filter;
+use super::terminal;
 
 /// A command, and what it may do.
 #[derive(Clone)]
@@ -74,18 +76,20 @@ pub(super) fn failure(mut reports: PipeReader) -> io::Result<Option<String>> {
 
 /// Carries out a plan for libcontainer.
 #[derive(Clone)]
-pub(super) struct Executor(Rc<(Plan, PipeWriter)>);
+pub(super) struct Executor(Rc<(Plan, PipeWriter, Option<UnixStream>)>);
 
 impl Executor {
-    pub(super) fn new(plan: Plan, reports: PipeWriter) -> Self {
-        Self(Rc::new((plan, reports)))
+    /// With a `courier`, the command gets a terminal, which is sent there.
+    pub(super) fn new(plan: Plan, reports: PipeWriter, courier: Option<UnixStream>) -> Self {
+        Self(Rc::new((plan, reports, courier)))
     }
 }
 
 impl workload::Executor for Executor {
     fn exec(&self, _: &Spec) -> Result<(), ExecutorError> {
-        let (plan, reports) = &*self.0;
-        let Err(error) = plan.execute();
+        let (plan, reports, courier) = &*self.0;
+        let on_terminal = courier.as_ref().map_or(Ok(()), terminal::move_onto_new);
+        let Err(error) = on_terminal.and_then(|()| plan.execute());
         Err(ExecutorError::Other(plan.report(&error, reports)))
     }
 

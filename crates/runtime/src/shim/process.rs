@@ -64,6 +64,7 @@ impl Process {
         };
         let environment = [("PATH", DEFAULT_PATH), ("HOME", &user.home), ("HOSTNAME", &hostname)]
             .into_iter()
+            .chain(spec.console.terminal.then_some(("TERM", "xterm")))
             .chain(image.env.iter().flatten().filter_map(|pair| pair.split_once('=')))
             .chain(spec.env.iter().map(|variable| (&*variable.name, &*variable.value)))
             .map(|(name, value)| (name.to_owned(), value.to_owned()))

@@ -1,8 +1,8 @@
 //! Takes a container from a request to a running command.
 
 use std::fs::{self, File};
-use std::io::{self, PipeWriter};
-use std::os::unix::fs::fchown;
+use std::io;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,11 +13,13 @@ use libcontainer::syscall::syscall::SyscallType;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::Pid;
 
+use super::attach::Gallery;
 use super::devices::Witness;
 use super::exec::Entrance;
 use super::executor::{Executor, Plan, failure};
 use super::process::Process;
 use super::rootfs::Stage;
+use super::stdio::Stdio;
 use super::supervisor::Supervisor;
 use super::{
     Request, SHIM_OOM_SCORE_ADJ, adjust_oom_score, apparmor, capabilities, seccomp, selinux, spec,
@@ -25,7 +27,7 @@ use super::{
 use crate::host::cgroup::Cgroup;
 use crate::host::control::Orders;
 use crate::host::ids::IdRange;
-use crate::host::layout::container_file::RECORD;
+use crate::host::layout::container_file::{EXEC, RECORD};
 use crate::host::root::{Root, path_of};
 use crate::host::{handover, record};
 use crate::logs::Writer;
@@ -34,7 +36,9 @@ use crate::{Error, Result, Step};
 /// After an error, whatever was made is the engine's to remove.
 pub(super) fn start(mut request: Request) -> Result<Supervisor> {
     let orders = Orders::create(&request.folder).step("make the control pipe")?;
-    let listener = handover::listen(&request.folder).step("make the socket for commands")?;
+    let listener = handover::listen(&request.folder, EXEC).step("make the socket for commands")?;
+    let gallery = Gallery::open(&request.folder, request.spec.console);
+    let mut gallery = gallery.step("make the socket for attaching")?;
     leave_the_agents_cgroup(&request.cgroup).step("give the shim a cgroup")?;
     make_cgroup(&request).step("limit the container")?;
     let security = request.spec.security.clone();
@@ -55,17 +59,14 @@ pub(super) fn start(mut request: Request) -> Result<Supervisor> {
     fs::write(stage.bundle().join("config.json"), config).step("write the runtime spec")?;
 
     let log = Writer::create(request.spec.log.clone()).step("create the log")?;
-    let (stdout, stdout_end) = io::pipe().step("make a pipe")?;
-    let (stderr, stderr_end) = io::pipe().step("make a pipe")?;
     let (reports, reports_end) = io::pipe().step("make a pipe")?;
-    // Programs reopen these as /dev/stdout and /dev/stderr.
-    let owner = Some(IdRange::on_node(request.ids, plan.process.user.uid));
-    fchown(&stdout, owner, None).step("give the container its output")?;
-    fchown(&stderr, owner, None).step("give the container its output")?;
-    let executor = Executor::new(plan.clone(), reports_end);
+    let owner = IdRange::on_node(request.ids, plan.process.user.uid);
+    let (stdio, theirs, courier) =
+        Stdio::new(request.spec.console, owner).step("give the container its streams")?;
+    let executor = Executor::new(plan.clone(), reports_end, courier);
 
     let diagnosis = Diagnosis::collect(&request.cgroup, &witness).step("collect diagnostics")?;
-    let mut container = create(request, stage.bundle(), executor, [stdout_end, stderr_end])
+    let mut container = create(request, stage.bundle(), executor, theirs)
         .map_err(|error| diagnosis.explain(&error))?;
     witness.dismiss().step("tidy /dev")?;
     let pid = container.pid().and_then(|pid| Pid::from_raw(pid.as_raw()));
@@ -87,8 +88,9 @@ pub(super) fn start(mut request: Request) -> Result<Supervisor> {
         has_own_users: request.ids.is_some(),
         oom_score_adj: security.oom_score_adj,
     };
-    let (folder, outputs) = (request.folder.clone(), [Some(stdout), Some(stderr)]);
-    Ok(Supervisor { folder, pid, orders, outputs, log, entrance, minders: Vec::new() })
+    let folder = request.folder.clone();
+    let outputs = stdio.share_with(&mut gallery).step("take the container's terminal")?;
+    Ok(Supervisor { folder, pid, orders, outputs, log, entrance, gallery, minders: Vec::new() })
 }
 
 /// A service manager kills the whole cgroup of a service that it restarts.
@@ -113,12 +115,12 @@ fn create(
     request: &Request,
     bundle: &Path,
     executor: Executor,
-    [stdout, stderr]: [PipeWriter; 2],
+    [stdin, stdout, stderr]: [OwnedFd; 3],
 ) -> Result<Container, LibcontainerError> {
     ContainerBuilder::new(request.container.id.0.clone(), SyscallType::Linux)
         .with_root_path(bundle)?
         .with_executor(executor)
-        .with_stdin(File::open("/dev/null").map_err(LibcontainerError::OtherIO)?)
+        .with_stdin(stdin)
         .with_stdout(stdout)
         .with_stderr(stderr)
         .as_init(bundle)

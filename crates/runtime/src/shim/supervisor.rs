@@ -10,7 +10,9 @@ use rustix::io::{ioctl_fionbio, ioctl_fionread, retry_on_intr};
 use rustix::process::{
     Pid, PidfdFlags, WaitId, WaitIdOptions, WaitOptions, pidfd_open, waitid, waitpid,
 };
+use rustix::termios::isatty;
 
+use super::attach::Gallery;
 use super::exec::Entrance;
 use crate::host::child::exit_code;
 use crate::host::control::{Order, Orders};
@@ -21,6 +23,9 @@ use crate::{Exit, ExitCause};
 
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 
+/// More than the kernel keeps for a terminal, which cannot be asked how much that is.
+const TERMINAL_BYTES: u64 = 128 << 10;
+
 pub(super) struct Supervisor {
     pub(super) folder: PathBuf,
     /// The container's first process, which is the shim's child.
@@ -30,6 +35,7 @@ pub(super) struct Supervisor {
     pub(super) outputs: [Option<PipeReader>; 2],
     pub(super) log: Writer,
     pub(super) entrance: Entrance,
+    pub(super) gallery: Gallery,
     /// A pidfd for each child that minds a further command.
     pub(super) minders: Vec<OwnedFd>,
 }
@@ -42,20 +48,24 @@ impl Supervisor {
         let cause = if out_of_memory { ExitCause::OutOfMemory } else { ExitCause::Ended };
         // Without a PID namespace its children live on. If this fails, the engine tries again.
         let _ = self.entrance.cgroup.remove();
+        self.gallery.make_room();
         STREAMS.into_iter().for_each(|stream| self.drain(stream));
         record::write(&self.folder.join(EXIT), &Exit { code, cause, finished_at })
     }
 
-    /// Copies output, obeys orders and admits further commands, and returns the exit code.
+    /// Copies output, obeys orders, admits further commands and viewers, and returns the exit code.
     fn watch(&mut self) -> io::Result<i32> {
         let process = pidfd_open(self.pid, PidfdFlags::empty())?;
         self.outputs.iter().flatten().try_for_each(|pipe| ioctl_fionbio(pipe, true))?;
         loop {
             let own = [process.as_fd(), self.orders.0.as_fd(), self.entrance.listener.as_fd()];
+            let wanted = STREAMS.into_iter().filter(|stream| self.gallery.keeps_up(*stream));
+            let outputs = wanted.filter_map(|stream| self.outputs[stream as usize].as_ref());
             let mut events: Vec<_> = (own.into_iter())
-                .chain(self.outputs.iter().flatten().map(AsFd::as_fd))
+                .chain(outputs.map(AsFd::as_fd))
                 .chain(self.minders.iter().map(AsFd::as_fd))
                 .map(|each| PollFd::from_borrowed_fd(each, PollFlags::IN))
+                .chain(self.gallery.events())
                 .collect();
             retry_on_intr(|| poll(&mut events, None))?;
             if let Some((_, status)) = waitpid(Some(self.pid), WaitOptions::NOHANG)? {
@@ -68,13 +78,16 @@ impl Supervisor {
             self.minders.retain(is_running);
             let minder = self.entrance.admit(&process);
             self.minders.extend(minder.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok()));
+            self.gallery.attend();
             for stream in STREAMS {
-                self.copy(stream);
+                if self.gallery.keeps_up(stream) {
+                    self.copy(stream);
+                }
             }
         }
     }
 
-    /// Moves one read's worth to the log, and returns its size.
+    /// Moves one read's worth to the log and the viewers, and returns its size.
     fn copy(&mut self, stream: Stream) -> usize {
         let mut buffer = [0; 32 << 10];
         let output = &mut self.outputs[stream as usize];
@@ -82,8 +95,10 @@ impl Supervisor {
             Some(Ok(0)) => *output = None,
             Some(Ok(count)) => {
                 self.log.write(stream, &buffer[..count]);
+                self.gallery.show(stream, &buffer[..count]);
                 return count;
             }
+            Some(Err(error)) if error.raw_os_error() == Some(libc::EIO) => *output = None,
             Some(Err(_)) | None => {}
         }
         0
@@ -92,7 +107,8 @@ impl Supervisor {
     /// Takes what the pipe holds now, and no more: a writer may have been passed to another pod.
     fn drain(&mut self, stream: Stream) {
         let pipe = self.outputs[stream as usize].as_ref();
-        let mut left = pipe.and_then(|pipe| ioctl_fionread(pipe).ok()).unwrap_or(0);
+        let held = |pipe| if isatty(pipe) { Ok(TERMINAL_BYTES) } else { ioctl_fionread(pipe) };
+        let mut left = pipe.and_then(|pipe| held(pipe).ok()).unwrap_or(0);
         while left > 0 {
             match self.copy(stream) {
                 0 => break,

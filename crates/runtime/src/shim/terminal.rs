@@ -2,12 +2,15 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
 use rustix::fs::{Mode, OFlags, ResolveFlags, fstatfs, open as open_path, openat2};
+use rustix::process::ioctl_tiocsctty;
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::TerminalSize;
-use crate::host::checked;
+use crate::host::{checked, handover};
 
 /// The controlling end and the command's. The caller is in the container's mount namespace.
 #[allow(unsafe_code)]
@@ -28,6 +31,17 @@ pub(super) fn open(size: TerminalSize) -> io::Result<(OwnedFd, OwnedFd)> {
         checked(peer)?;
         Ok((control, OwnedFd::from_raw_fd(peer)))
     }
+}
+
+/// Gives the caller, who leads a session, a terminal for its three streams. Both ends are sent to
+/// the `courier`.
+pub(super) fn move_onto_new(courier: &UnixStream) -> io::Result<()> {
+    let (control, own) = open(TerminalSize { columns: 0, rows: 0 })?;
+    ioctl_tiocsctty(&own)?;
+    dup2_stdin(&own)?;
+    dup2_stdout(&own)?;
+    dup2_stderr(&own)?;
+    handover::send(courier, 0, &[control, own])
 }
 
 pub(crate) fn resize(terminal: &OwnedFd, size: TerminalSize) -> io::Result<()> {
