@@ -41,6 +41,11 @@ pub trait Runtime: Send + Sync + 'static {
     /// The engine's version.
     fn version(&self) -> &str;
 
+    /// Whether the engine connects sandboxes by itself: see [`SandboxNetwork::Connected`].
+    fn runs_network_plugins(&self) -> bool {
+        false
+    }
+
     /// Asks the registry what `reference` means now, and fetches whatever is not cached.
     async fn pull_image(
         &self,

@@ -14,10 +14,10 @@ use super::namespaces;
 use crate::host::cgroup::Cgroup;
 use crate::host::control::LiveShim;
 use crate::host::ids::IdRange;
-use crate::host::layout::sandbox_file::{self, PID, SHARED_MEMORY, UTS};
+use crate::host::layout::sandbox_file::{self, NETWORK, PID, SHARED_MEMORY, UTS};
 use crate::host::layout::{Layout, children};
 use crate::host::record;
-use crate::{Error, Result, Sandbox, SandboxId, SandboxSpec, Step, remove_tree};
+use crate::{Error, Result, Sandbox, SandboxId, SandboxNetwork, SandboxSpec, Step, remove_tree};
 
 const RECORD: &str = "sandbox.json";
 
@@ -62,7 +62,11 @@ impl Record {
 
     pub(super) fn observed(self) -> Sandbox {
         let ready = self.is_ready();
-        Sandbox { id: self.id, spec: self.spec, created_at: self.created_at, ready }
+        let network = match self.spec.host_network {
+            true => SandboxNetwork::Host,
+            false => SandboxNetwork::Namespace(self.folder.join(NETWORK)),
+        };
+        Sandbox { id: self.id, spec: self.spec, created_at: self.created_at, ready, network }
     }
 
     /// Makes all of the sandbox that needs no process.

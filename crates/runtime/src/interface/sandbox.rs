@@ -1,4 +1,6 @@
 use std::fmt;
+use std::net::IpAddr;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -30,7 +32,7 @@ pub struct SandboxSpec {
     pub labels: Labels,
     /// At most 64 bytes. Empty keeps the host's name.
     pub hostname: String,
-    /// Use the host's network, not a namespace with only loopback in it.
+    /// Use the host's network, not a namespace of its own.
     pub host_network: bool,
     /// See the host's processes. Otherwise each container sees its own alone.
     pub host_pid: bool,
@@ -55,4 +57,16 @@ pub struct Sandbox {
     pub created_at: Timestamp,
     /// False once its namespaces are gone, as after a reboot: remove it and make another.
     pub ready: bool,
+    pub network: SandboxNetwork,
+}
+
+/// What the engine has done about a sandbox's network.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SandboxNetwork {
+    /// The sandbox uses the host's.
+    Host,
+    /// The namespace at this path has only loopback, and the caller may add to it.
+    Namespace(PathBuf),
+    /// The engine has run its own network plugins, which gave this address.
+    Connected(Option<IpAddr>),
 }
