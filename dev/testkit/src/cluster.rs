@@ -93,7 +93,9 @@ impl Cluster {
         self.process().wait_for_line("KUBECONFIG=");
         let admin = self.admin();
         self.process().wait_until("/readyz", |_| admin.answers("/readyz").then_some(()));
-        admin.address().clone_into(&mut self.listen);
+        if self.listen.ends_with(":0") {
+            admin.address().clone_into(&mut self.listen);
+        }
     }
 
     /// Sends `up` a signal and waits for it to end.
@@ -159,6 +161,14 @@ impl Cluster {
         command.args(["agent", "--node-name", NODE]).args(node_flags(self.scratch()));
         command.args([OsStr::new("--kubeconfig"), self.node_kubeconfig().as_os_str()]);
         command.args([OsStr::new("--data-dir"), self.data_dir().join("node").as_os_str()]);
+        command
+    }
+
+    /// The command for a node that joins another cluster, and keeps its data in this folder.
+    pub fn join_command(&self) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.arg("join").arg("--data-dir").arg(self.data_dir());
+        command.args(node_flags(self.scratch())).env_remove("BULKHEAD_TOKEN").stdin(Stdio::null());
         command
     }
 

@@ -3,15 +3,13 @@
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd};
 use std::panic::resume_unwind;
-use std::process::Command;
 use std::{io, thread};
 
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::net::{AddressFamily, SocketType};
-use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space, unshare_unsafe};
+use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
 use crate::needs;
-use crate::process::Process;
 
 /// Moves the calling thread into a network with only loopback, and a private copy of the mounts.
 ///
@@ -45,44 +43,47 @@ fn raise_loopback() -> io::Result<()> {
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// A second machine's network, with a cable to the test's own and to nothing else.
-pub struct Neighbour(File);
+/// The network, mounts and host name of another machine, which last as long as this does.
+pub(crate) struct Namespaces([File; 3]);
 
-impl Neighbour {
-    /// The test's end of the cable.
-    pub const HOME: &str = "192.0.2.1";
-    /// The neighbour's end.
-    pub const ADDRESS: &str = "192.0.2.2";
-
-    /// Call [`enter`] first. Skips the test where there is no `ip`.
-    pub fn new() -> Option<Self> {
-        let program = needs::program("ip")?;
-        let ip = |line: &str| {
-            let finished = Process::spawn(Command::new(&program).args(line.split(' '))).finish();
-            assert_eq!(finished.code, Some(0), "ip {line}: {}", finished.stderr);
-        };
-        let home = rustix::thread::gettid().as_raw_nonzero();
-        let make = || {
-            enter()?;
-            ip(&format!("link add eth0 up type veth peer name cable netns {home}"));
-            ip(&format!("address add {}/24 dev eth0", Self::ADDRESS));
-            File::open("/proc/thread-self/ns/net").ok()
-        };
-        let network =
-            thread::scope(|scope| scope.spawn(make).join()).expect("a network can be made")?;
-        ip(&format!("address add {}/24 dev cable", Self::HOME));
-        ip("link set cable up");
-        Some(Self(network))
+impl Namespaces {
+    /// New ones, with a copy of the calling thread's mounts, in which `prepare` has run.
+    #[allow(unsafe_code)]
+    pub(crate) fn new(host_name: &str, prepare: impl FnOnce() + Send) -> Self {
+        on_a_thread(|| {
+            enter().expect("the test has made namespaces before");
+            // SAFETY: the table of file descriptors stays shared with the other threads.
+            unsafe { unshare_unsafe(UnshareFlags::NEWUTS) }.expect("root may have a host name");
+            rustix::system::sethostname(host_name.as_bytes()).expect("the host name is valid");
+            prepare();
+            let open = |kind| File::open(format!("/proc/thread-self/ns/{kind}"));
+            Self(["net", "mnt", "uts"].map(|kind| open(kind).expect("a thread has namespaces")))
+        })
     }
 
-    /// Does `work` in the neighbour's network, where the threads and processes that it starts stay.
-    pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        let visit = || {
-            move_into_link_name_space(self.0.as_fd(), Some(LinkNameSpaceType::Network))
-                .expect("root may enter a network that it made");
+    /// Does `work` in them. The threads, processes and sockets that it makes stay there.
+    #[allow(unsafe_code)]
+    pub(crate) fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        on_a_thread(|| {
+            // SAFETY: as above. Only a thread with a root of its own may change its mounts.
+            unsafe { unshare_unsafe(UnshareFlags::FS) }.expect("a thread may have its own root");
+            for namespace in &self.0 {
+                move_into_link_name_space(namespace.as_fd(), None)
+                    .expect("root may enter namespaces that it made");
+            }
             work()
-        };
-        thread::scope(|scope| scope.spawn(visit).join())
-            .unwrap_or_else(|panic| resume_unwind(panic))
+        })
     }
+
+    /// A path by which other programs can name the network.
+    pub(crate) fn network(&self) -> String {
+        format!("/proc/{}/fd/{}", std::process::id(), self.0[0].as_raw_fd())
+    }
+}
+
+/// The thread bears the test's name, for the report of a skip or a failure.
+fn on_a_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let named = thread::Builder::new().name(thread::current().name().unwrap_or("a test").into());
+    thread::scope(|scope| named.spawn_scoped(scope, work).expect("a thread can be started").join())
+        .unwrap_or_else(|panic| resume_unwind(panic))
 }

@@ -36,7 +36,8 @@ pub enum Access {
 pub struct Registry {
     address: SocketAddr,
     contents: Arc<Mutex<Contents>>,
-    _stop: oneshot::Sender<()>,
+    /// One for each network that it serves in.
+    stops: Mutex<Vec<oneshot::Sender<()>>>,
 }
 
 impl Registry {
@@ -45,10 +46,21 @@ impl Registry {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("loopback is up");
         let address = listener.local_addr().expect("a bound socket has an address");
         let contents = Arc::new(Mutex::new(Contents::new(access, address)));
+        let registry = Self { address, contents, stops: Mutex::default() };
+        registry.serve(listener);
+        registry
+    }
+
+    /// Serves at the same address in the calling thread's network too, which is another one.
+    pub(crate) fn serve_here(&self) {
+        self.serve(TcpListener::bind(self.address).expect("a new network has the port free"));
+    }
+
+    fn serve(&self, listener: TcpListener) {
         let (stop, stopped) = oneshot::channel();
-        let served = contents.clone();
-        thread::spawn(move || server::run(listener, &served, stopped));
-        Self { address, contents, _stop: stop }
+        let contents = self.contents.clone();
+        thread::spawn(move || server::run(listener, &contents, stopped));
+        self.stops.lock().expect("the registry does not panic").push(stop);
     }
 
     /// Where it listens, which is also its name in references and pull secrets.

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use testkit::client::Client;
 use testkit::cluster::{Cluster, traces};
 use testkit::isolation;
+use testkit::machines::Network;
 use testkit::process::{Finished, Pid, Process};
 use testkit::registry::{Access, Image, Registry};
 
@@ -81,7 +82,7 @@ pub(crate) fn create_secret(admin: &Client, name: &str, value: &str) {
 /// A registry that serves busybox, in namespaces that the test has to itself.
 pub(crate) struct Busybox {
     pub(crate) image: String,
-    _registry: Registry,
+    _registry: Option<Registry>,
 }
 
 impl Busybox {
@@ -94,7 +95,14 @@ impl Busybox {
     /// Serves in the calling thread's network, which must already be the test's own.
     pub(crate) fn here() -> Option<Self> {
         let registry = Registry::start(Access::Open);
-        Some(Self { image: registry.push("busybox:1", &Image::busybox()?), _registry: registry })
+        let image = registry.push("busybox:1", &Image::busybox()?);
+        Some(Self { image, _registry: Some(registry) })
+    }
+
+    /// Served to every machine of a network.
+    pub(crate) fn on(network: &Network) -> Option<Self> {
+        let image = network.registry().push("busybox:1", &Image::busybox()?);
+        Some(Self { image, _registry: None })
     }
 
     /// A pod that has the Secret `secret` at `/secret`, runs `script`, and waits for SIGTERM.

@@ -3,14 +3,15 @@
 mod failures;
 
 use std::fs;
+use std::net::Ipv4Addr;
 use std::os::unix::fs::PermissionsExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use objects::meta::Meta;
 use serde_json::{Value, json};
 use testkit::client::Client;
-use testkit::cluster::{Cluster, node_flags, traces};
-use testkit::isolation::{self, Neighbour};
+use testkit::cluster::{Cluster, traces};
+use testkit::machines::{Network, SERVER, Subnet};
 use testkit::process::{Process, Signal};
 use testkit::{need, wait};
 
@@ -28,10 +29,8 @@ pub(crate) fn machine() -> Cluster {
 }
 
 pub(crate) fn join(machine: &Cluster, flags: &[&str]) -> Command {
-    let mut command = Command::new(BULKHEAD);
-    command.arg("join").arg("--data-dir").arg(machine.data_dir());
-    command.args(node_flags(machine.scratch())).args(flags).stdin(Stdio::null());
-    command.env_remove("BULKHEAD_TOKEN");
+    let mut command = machine.join_command();
+    command.args(flags);
     command
 }
 
@@ -41,40 +40,37 @@ pub(crate) fn invite(cluster: &Cluster, arguments: &[&str]) -> String {
     printed.trim().to_owned()
 }
 
-/// Whether this network has an established connection with the neighbour, 192.0.2.2.
-fn is_connected() -> bool {
+/// Whether this network has an established connection with that machine.
+fn is_connected(peer: Ipv4Addr) -> bool {
     let table = fs::read_to_string("/proc/thread-self/net/tcp").unwrap();
-    let neighbour = format!("{:08X}:", u32::from_ne_bytes([192, 0, 2, 2]));
+    let peer = format!("{:08X}:", u32::from_ne_bytes(peer.octets()));
     let mut rows = table.lines().map(|row| Vec::from_iter(row.split_whitespace()));
-    rows.any(|row| row[2].starts_with(&neighbour) && row[3] == "01")
+    rows.any(|row| row[2].starts_with(&peer) && row[3] == "01")
 }
 
 #[test]
 fn a_machine_joins_runs_a_pod_restarts_renews_and_is_revoked() {
-    need!(isolation::enter());
-    let neighbour = need!(Neighbour::new());
-    let busybox = need!(neighbour.run(Busybox::here));
-    let mut cluster = Cluster::new(BULKHEAD, &["--no-node"]);
-    cluster.listen_on("0.0.0.0:6443");
-    cluster.up();
-    let (admin, edge) = (cluster.admin(), machine());
-    let start = |flags: &[&str]| neighbour.run(|| Process::spawn(&mut join(&edge, flags)));
+    let network = need!(Network::new(BULKHEAD));
+    let busybox = need!(Busybox::on(&network));
+    let cluster = network.up(&["--no-node"]);
+    let (admin, edge) = (cluster.admin(), network.machine("edge", Subnet::Near));
+    let start = |flags: &[&str]| edge.run(|| Process::spawn(edge.command().args(flags)));
 
     let token = invite(&cluster, &["edge", "--label=site=oslo", "--taint=trust=low:NoSchedule"]);
-    let server = format!("https://{}:6443", Neighbour::HOME);
-    let mut agent = start(&["--server", &server, "--token", &token]);
+    let mut agent = start(&["--server", SERVER, "--token", &token]);
     agent.wait_for_line("Joined the cluster as edge");
     let node = admin.wait_for(NODE, "Ready", |node| node.condition_holds("Ready"));
     assert_eq!(node.label("site"), Some("oslo"));
-    assert_eq!(node.text("/status/addresses/0/address"), Neighbour::ADDRESS);
+    assert_eq!(node.text("/status/addresses/0/address"), edge.address().to_string());
     assert!(node.items("/spec/taints").iter().any(|taint| taint["key"] == "trust"));
-    let kubeconfig = edge.node_kubeconfig();
+    let kubeconfig = edge.kubeconfig();
     assert_eq!(fs::metadata(&kubeconfig).unwrap().permissions().mode() & 0o777, 0o600);
     let secret = token.split('.').nth(3).unwrap().as_bytes();
-    let mut files = [&edge, &cluster].into_iter().flat_map(|it| files_on_disk(&it.data_dir()));
+    let mut files =
+        [edge.data_dir(), cluster.data_dir()].into_iter().flat_map(|it| files_on_disk(&it));
     assert!(!files.any(|(_, bytes)| bytes.windows(secret.len()).any(|part| part == secret)));
 
-    let pod = run_pod(&admin, &busybox);
+    let pod = run_pod(&admin, &busybox, edge.address());
     assert_says(
         &refusal(&mut client_command(&cluster, &["invite", "edge"])),
         &["bulkhead revoke edge"],
@@ -99,11 +95,11 @@ fn a_machine_joins_runs_a_pod_restarts_renews_and_is_revoked() {
     // The agent is held still, so that all of this is the server's doing.
     agent.signal(Signal::STOP);
     let stolen = Client::from_kubeconfig(&kubeconfig);
-    assert!(stolen.get(NODE).status == 200 && is_connected());
+    assert!(stolen.get(NODE).status == 200 && is_connected(edge.address()));
     let report = succeed(&mut client_command(&cluster, &["revoke", "edge"]));
     assert!(report.ends_with("\n  default/used\n"), "{report}");
     assert_eq!(log.count(), 0);
-    wait::until("its connections to close", || !is_connected());
+    wait::until("its connections to close", || !is_connected(edge.address()));
     assert_eq!(Client::from_kubeconfig(&kubeconfig).get(NODE).status, 401);
     assert_eq!([admin.get(NODE).status, admin.get(&pod).status], [404, 404]);
     admin.wait_for(PODS, "replaced", |pods| pods.items("/items").len() == 1);
@@ -112,7 +108,7 @@ fn a_machine_joins_runs_a_pod_restarts_renews_and_is_revoked() {
     let ended = agent.finish();
     assert_eq!(ended.code, Some(2));
     assert_says(&ended.stderr, &["node edge has been revoked"]);
-    assert_eq!(traces::mounts_under(edge.scratch()), Vec::<std::path::PathBuf>::new());
+    assert_eq!(edge.run(|| traces::mounts_under(edge.scratch())), Vec::<std::path::PathBuf>::new());
     rotate(&cluster);
 
     let mut agent = start(&["--token", &invite(&cluster, &["edge"])]);
@@ -122,7 +118,7 @@ fn a_machine_joins_runs_a_pod_restarts_renews_and_is_revoked() {
 }
 
 /// Runs a ReplicaSet's one pod, which shows the Secret `used`, and returns the pod's path.
-fn run_pod(admin: &Client, busybox: &Busybox) -> String {
+fn run_pod(admin: &Client, busybox: &Busybox, node: Ipv4Addr) -> String {
     create_secret(admin, "used", "hunter2");
     create_secret(admin, "unused", "other");
     let mut spec = busybox.pod("", "used", "cat /secret/key; echo")["spec"].take();
@@ -134,7 +130,7 @@ fn run_pod(admin: &Client, busybox: &Busybox) -> String {
     admin.post("/apis/apps/v1/namespaces/default/replicasets", &set).ok();
     let pods = admin.wait_for(PODS, "running", |pods| pods["items"][0].condition_holds("Ready"));
     let pod = &pods["items"][0];
-    assert_eq!(pod.text("/status/podIP"), Neighbour::ADDRESS);
+    assert_eq!(pod.text("/status/podIP"), node.to_string());
     wait_for_log(admin, pod.name(), "hunter2");
     format!("{PODS}/{}", pod.name())
 }

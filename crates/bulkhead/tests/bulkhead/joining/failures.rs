@@ -13,6 +13,7 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection};
 use serde_json::json;
 use testkit::cluster::{Cluster, NODE};
+use testkit::machines::{HOME, Network};
 use testkit::process::{Process, Signal};
 use testkit::{isolation, need, wait};
 
@@ -134,11 +135,11 @@ fn join_says_what_is_wrong_and_outlasts_what_may_pass() {
 
 #[test]
 fn a_node_whose_address_is_taken_says_so_and_runs_pods_without_it() {
-    let busybox = need!(Busybox::in_isolation());
-    let _cable = need!(isolation::Neighbour::new());
+    let network = need!(Network::new(BULKHEAD));
+    let busybox = need!(Busybox::on(&network));
     let cluster = Cluster::start(BULKHEAD, &["--no-node"]);
     let (admin, edge) = (cluster.admin(), machine());
-    let addresses = json!([{"type": "InternalIP", "address": isolation::Neighbour::HOME}]);
+    let addresses = json!([{"type": "InternalIP", "address": HOME}]);
     admin
         .post(
             "/api/v1/nodes",
