@@ -25,6 +25,7 @@ mod join;
 mod keys;
 mod kubeconfig;
 mod logging;
+mod manifests;
 mod restore;
 mod revoke;
 mod store_gate;

@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     /// The name of the local node [default: the host name]
     #[arg(long, value_name = "NAME", value_parser = parse_node_name)]
     node_name: Option<String>,
-    /// Apply a file of manifests, or the .yaml, .yml and .json files in a folder; may be repeated
+    /// Apply a file of manifests, the .yaml, .yml and .json files in a folder, or - for standard input; may be repeated
     #[arg(long, value_name = "PATH")]
     pub(super) apply: Vec<PathBuf>,
     /// Run no local node, and so nothing as root

@@ -1,7 +1,6 @@
-//! The objects of `--apply`: read from [`files`] and put to the [`check`] before anything starts.
+//! The objects of `--apply`: read and put to the [`check`] before anything starts.
 
 mod check;
-mod files;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,6 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use self::check::Checker;
 use crate::api::{self, Api};
+use crate::manifests::{self, Depth, Manifest};
 use crate::terminal;
 
 /// How long a kind that was just defined may take to be served.
@@ -22,18 +22,6 @@ const ESTABLISHING: Duration = Duration::from_secs(3);
 
 /// All objects, in the order in which they are applied.
 pub(super) struct Manifests(Vec<Manifest>);
-
-/// One object, as its file has it.
-struct Manifest {
-    place: Place,
-    object: Value,
-}
-
-/// Where an object starts.
-struct Place {
-    file: PathBuf,
-    line: usize,
-}
 
 /// What applying came to.
 #[derive(Default)]
@@ -50,13 +38,11 @@ pub(super) struct Name {
 
 impl Manifests {
     pub(super) fn read(paths: &[PathBuf]) -> Result<Self> {
-        let mut manifests = Vec::new();
-        for path in paths {
-            manifests.extend(files::read(path)?);
-        }
+        let mut manifests = manifests::read(paths, Depth::Top)?;
         if !manifests.is_empty() {
             let checker = Checker::new();
-            for Manifest { place, object } in &manifests {
+            for manifest @ Manifest { place, object } in &manifests {
+                manifest.require("metadata.name")?;
                 checker.check(object).map_err(|fault| anyhow!("{place}: {fault}"))?;
             }
             refuse_rivals(&manifests)?;
@@ -93,7 +79,7 @@ fn refuse_rivals(manifests: &[Manifest]) -> Result<()> {
     let mut seen = HashMap::new();
     for manifest @ Manifest { place, object } in manifests {
         let (kind, name) = (object.text("/kind"), object.name());
-        let identity = (object.text("/apiVersion"), kind, manifest.namespace(), name);
+        let identity = (object.text("/apiVersion"), kind, manifest.namespace_or("default"), name);
         if let Some(first) = seen.insert(identity, manifest).filter(|it| it.object != *object) {
             bail!("{place}: {kind} {name} differs from its copy in {}; keep one", first.place);
         }
@@ -112,13 +98,10 @@ impl Manifest {
         }
     }
 
-    fn namespace(&self) -> &str {
-        Some(self.object.namespace()).filter(|given| !given.is_empty()).unwrap_or("default")
-    }
-
     async fn apply(&self, api: &Api) -> Result<Value> {
         let resource = self.resource(api).await?;
-        let namespace = if resource.flag("/namespaced") { self.namespace() } else { "" };
+        let namespace =
+            if resource.flag("/namespaced") { self.namespace_or("default") } else { "" };
         let (api_version, name) = (self.object.text("/apiVersion"), self.object.name());
         let path = api::object_path(api_version, resource.text("/name"), namespace, name);
         let answer = api.apply(&path, &self.object).await?;
@@ -152,12 +135,6 @@ impl Applied {
             ("v1", "Secret") => self.secrets.push(name),
             _ => {}
         }
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}:{}", self.file.display(), self.line)
     }
 }
 

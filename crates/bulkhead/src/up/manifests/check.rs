@@ -18,11 +18,6 @@ impl Checker {
 
     /// A custom resource passes, since its definition may be in the store.
     pub(super) fn check(&self, object: &Value) -> Result<()> {
-        for field in ["apiVersion", "kind", "metadata.name"] {
-            let value = object.at(&format!("/{}", field.replace('.', "/")));
-            ensure!(!value.is_null() && value != "", "the object has no {field}");
-            ensure!(value.is_string(), "{field} must be text; put it in quotes");
-        }
         let (api_version, name) = (object.text("/apiVersion"), object.text("/kind"));
         let named = || self.builtin.iter().filter(|kind| kind.kind.eq_ignore_ascii_case(name));
         if let Some(kind) = named().find(|it| it.kind == name && it.api_version() == api_version) {
