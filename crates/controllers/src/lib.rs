@@ -23,6 +23,7 @@ mod root_ca;
 mod scheduler;
 mod service_accounts;
 mod token_secrets;
+mod volumes;
 mod workloads;
 
 use std::sync::Arc;
@@ -53,6 +54,9 @@ pub fn all() -> Vec<Controller> {
         protection::OF_CLAIMS,
         protection::OF_VOLUMES,
         protection::OF_CLASSES,
+        volumes::binder::CONTROLLER,
+        volumes::provisioner::CONTROLLER,
+        volumes::ephemeral::CONTROLLER,
         nodes::CONTROLLER,
         pod_gc::CONTROLLER,
         endpoints::slices::CONTROLLER,

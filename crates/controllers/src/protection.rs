@@ -16,7 +16,6 @@ use crate::control::{
 };
 use crate::{Controller, Rule};
 
-const VOLUMES: Resource = Resource::v1("", "PersistentVolume", "persistentvolumes");
 const CLASSES: Resource =
     Resource::v1("storage.k8s.io", "VolumeAttributesClass", "volumeattributesclasses");
 
@@ -32,7 +31,7 @@ pub(crate) const OF_CLAIMS: Controller = Controller {
 
 pub(crate) const OF_VOLUMES: Controller = Controller {
     name: "pv-protection-controller",
-    rules: &[Rule::new(&["list", "watch", "patch"], VOLUMES)],
+    rules: &[Rule::new(&["list", "watch", "patch"], Resource::VOLUMES)],
     events: None,
     start: |api, _| Box::pin(run(api, &VOLUME)),
 };
@@ -42,7 +41,7 @@ pub(crate) const OF_CLASSES: Controller = Controller {
     rules: &[
         Rule::new(&["list", "watch", "patch"], CLASSES),
         Rule::new(&["list", "watch"], Resource::CLAIMS),
-        Rule::new(&["list", "watch"], VOLUMES),
+        Rule::new(&["list", "watch"], Resource::VOLUMES),
     ],
     events: None,
     start: |api, _| Box::pin(run(api, &CLASS)),
@@ -69,7 +68,7 @@ const CLAIM: Protection = Protection {
 };
 
 const VOLUME: Protection = Protection {
-    of: VOLUMES,
+    of: Resource::VOLUMES,
     finalizer: "kubernetes.io/pv-protection",
     is_busy: |volume| volume.text("/status/phase") == "Bound",
     users: &[],
@@ -80,7 +79,7 @@ const CLASS: Protection = Protection {
     of: CLASSES,
     finalizer: "kubernetes.io/vac-protection",
     is_busy: |_| false,
-    users: &[Resource::CLAIMS, VOLUMES],
+    users: &[Resource::CLAIMS, Resource::VOLUMES],
     held_by: classes_of,
 };
 
@@ -88,10 +87,9 @@ const CLASS: Protection = Protection {
 /// first, it holds only until it has stopped.
 fn claims_of(pod: &Value) -> Vec<String> {
     let has_stopped = pod.integer("/metadata/deletionGracePeriodSeconds") == Some(0);
-    let claim = |volume: &Value| match volume.at("/persistentVolumeClaim/claimName").as_str() {
-        Some(name) => Some(name.to_owned()),
-        None => (volume.has("/ephemeral") && !has_stopped)
-            .then(|| format!("{}-{}", pod.name(), volume.text("/name"))),
+    let claim = |volume: &Value| {
+        let is_let_go = volume.has("/ephemeral") && has_stopped;
+        objects::pod::claim_of(pod.name(), volume).filter(|_| !is_let_go)
     };
     let volumes =
         if pod.text("/spec/nodeName").is_empty() { &[] } else { pod.items("/spec/volumes") };

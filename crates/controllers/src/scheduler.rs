@@ -2,7 +2,7 @@
 //!
 //! [`pod`] and [`node`] are the projections, [`cluster`] keeps them with each node's usage, and
 //! [`plan`] decides, by the rules in [`objects::placement`] and by a [`census`] of what each pod's
-//! [`affinity`] asks about. This module makes the requests.
+//! [`affinity`] asks about. [`storage`] says where its claims let it run. This module makes the requests.
 
 mod affinity;
 mod census;
@@ -11,19 +11,21 @@ mod misfit;
 mod node;
 mod plan;
 mod pod;
+mod storage;
 #[cfg(test)]
 mod tests;
 
 use futures::{StreamExt, stream};
 use http::Method;
 use jiff::Timestamp;
+use objects::volumes::SELECTED_NODE;
 use serde_json::json;
 
 use self::cluster::{Cluster, News};
 use self::node::Node;
 use self::plan::{Action, Verdict};
 use self::pod::Pod;
-use crate::control::{self, Api, Failure, Key, Patch, Resource, Subject};
+use crate::control::{self, Api, Demand, Failure, Key, Patch, Resource, Subject};
 use crate::labels::Labels;
 use crate::{Controller, Rule};
 
@@ -38,6 +40,9 @@ pub(crate) const CONTROLLER: Controller = Controller {
         Rule::new(&["list", "watch"], Resource::PODS),
         Rule::new(&["create"], Resource::PODS).subresource("binding"),
         Rule::new(&["patch"], Resource::PODS).subresource("status"),
+        Rule::new(&["list", "watch", "patch"], Resource::CLAIMS),
+        Rule::new(&["list", "watch"], Resource::VOLUMES),
+        Rule::new(&["list", "watch"], Resource::STORAGE_CLASSES),
     ],
     events: Some(NAME),
     start: |api, _| Box::pin(run(api)),
@@ -45,10 +50,19 @@ pub(crate) const CONTROLLER: Controller = Controller {
 
 async fn run(api: Api) {
     let nodes = api.watch(Resource::NODES, "", |node| Some(Node::read(node)));
-    let pods = api.watch(Resource::PODS, "status.phase!=Succeeded,status.phase!=Failed", Pod::read);
+    let demand = Demand::default();
+    let storage = demand.clone().then(storage::watch(&api)).map(Box::new).map(News::Storage);
+    let pods =
+        api.watch(Resource::PODS, "status.phase!=Succeeded,status.phase!=Failed", move |it| {
+            let pod = Pod::read(it)?;
+            if matches!(&pod, Pod::Waiting(pod) if !pod.claims.is_empty()) {
+                demand.raise();
+            }
+            Some(pod)
+        });
     let namespaces = api.watch(Resource::NAMESPACES, "", |it| Some(Labels::of(it)));
     let places = stream::select(namespaces.map(News::Namespace), nodes.map(News::Node));
-    let news = stream::select(places, pods.map(News::Pod)).boxed();
+    let news = stream::select(stream::select(places, storage), pods.map(News::Pod)).boxed();
     control::run(&api, Cluster::default(), news, |pod, action| apply(&api, pod, action)).await;
 }
 
@@ -64,6 +78,15 @@ async fn apply(api: &Api, pod: Key, action: Action) -> Result<(), Failure> {
             });
             api.submit(Method::POST, Resource::PODS, &pod, "binding", &binding).await?;
             subject.normal("Scheduled", format!("Assigned {pod} to {node}"))
+        }
+        Verdict::Select { node, claims } => {
+            for (claim, version) in claims {
+                let metadata =
+                    json!({"resourceVersion": version, "annotations": {SELECTED_NODE: node}});
+                let patch = Patch::Merge(json!({"metadata": metadata}));
+                api.patch(Resource::CLAIMS, &pod.sibling(&claim), None, &patch).await?;
+            }
+            return Ok(());
         }
         Verdict::Unschedulable { message, first } => {
             let mut condition = json!({

@@ -7,8 +7,11 @@
 //! pods/UID/checkpoint.json      the pod and its ConfigMaps, for a reboot with no server
 //! pods/UID/etc/                 its hosts, hostname and resolv.conf
 //! pods/UID/messages/NAME        a container's termination message
-//! pods/UID/volumes/NAME         a folder, or a file system in memory
+//! pods/UID/volumes/NAME         a folder, a file system in memory, or the way to a claim's data
 //! pods/UID/subpaths/NAME.INDEX  a bind mount of part of a volume
+//! volumes/id.json               what tells this store of volumes from any other
+//! volumes/NAME/data/            a claim's data
+//! volumes/NAME/claim.json       the claim that had it last
 //! ```
 
 pub(crate) mod record;
@@ -27,6 +30,7 @@ use tokio::time::Instant;
 
 use crate::Error;
 use crate::volumes::mount;
+use crate::volumes::store::Store;
 
 /// How long a predecessor may take to exit. It may be stopping its pods.
 const PREDECESSOR: Duration = Duration::from_secs(5);
@@ -35,6 +39,7 @@ const PREDECESSOR: Duration = Duration::from_secs(5);
 #[derive(Debug)]
 pub struct DataFolder {
     root: PathBuf,
+    volumes: Store,
     _lock: File,
 }
 
@@ -57,11 +62,16 @@ impl DataFolder {
             }
         }
         make_private(&root.join("pods")).map_err(unusable)?;
-        Ok(Self { root, _lock: lock })
+        let volumes = Store::open(root.join("volumes")).map_err(unusable)?;
+        Ok(Self { root, volumes, _lock: lock })
     }
 
     pub(crate) fn path(&self) -> &Path {
         &self.root
+    }
+
+    pub(crate) fn volumes(&self) -> &Store {
+        &self.volumes
     }
 
     pub(crate) fn runtime(&self) -> PathBuf {
@@ -124,9 +134,13 @@ impl PodFolder {
         child(&self.root.join("messages"), container)
     }
 
+    pub(crate) fn volumes(&self) -> PathBuf {
+        self.root.join("volumes")
+    }
+
     /// Where a volume is kept.
     pub fn volume(&self, name: &str) -> io::Result<PathBuf> {
-        child(&self.root.join("volumes"), name)
+        child(&self.volumes(), name)
     }
 
     /// Where the subPath of a container's `index`th volume mount is bound.
@@ -139,7 +153,7 @@ impl PodFolder {
     /// One that fails does not keep the others, which may hold Secrets, from going.
     pub fn unmount(&self) -> io::Result<()> {
         let binds = entries(&self.root.join("subpaths"))?;
-        let volumes = entries(&self.root.join("volumes"))?;
+        let volumes = entries(&self.volumes())?;
         let unbound = binds.iter().map(|bound| mount::remove_bind(bound));
         let wiped = volumes.iter().map(|volume| mount::wipe(volume));
         try_all(unbound.chain(wiped))
@@ -148,7 +162,7 @@ impl PodFolder {
     /// Removes the volumes, and keeps the history.
     pub fn release(&self) -> io::Result<()> {
         self.unmount()?;
-        remove_tree(&self.root.join("volumes"))
+        remove_tree(&self.volumes())
     }
 
     /// Removes everything.
@@ -167,7 +181,7 @@ pub(crate) fn child(parent: &Path, name: &str) -> io::Result<PathBuf> {
 }
 
 /// The modes inside volumes are the pod's choice, so it is this folder that keeps other users out.
-fn make_private(path: &Path) -> io::Result<()> {
+pub(crate) fn make_private(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)?;
     chown(path, Some(rustix::process::geteuid().as_raw()), None)?;
     fs::set_permissions(path, Permissions::from_mode(0o700))

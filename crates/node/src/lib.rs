@@ -140,7 +140,13 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
     let (register, registered) = watch::channel(None);
     let mut presence = pin!(
         futures::future::join4(
-            registration::maintain(&agent.client, &agent.machine, readiness.subscribe(), register),
+            registration::maintain(
+                &agent.client,
+                &agent.machine,
+                agent.folder.volumes().id(),
+                readiness.subscribe(),
+                register
+            ),
             lease::renew(&agent.client, &agent.machine.name, registered.clone()),
             tunnel::maintain(&agent, &directory, &readiness, registered),
             sending_events,
@@ -161,6 +167,7 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
             (Stop::StopPods, Err(Error::Revoked(name.clone())))
         }
         (never, ..) = upkeep => match never {},
+        never = volumes::store::discard_released(&agent) => match never {},
         never = roster.follow(&readiness) => match never {},
         never = &mut presence => match never {},
     };

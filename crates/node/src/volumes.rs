@@ -1,13 +1,17 @@
 //! A pod's volumes.
 //!
 //! Whatever comes from the server is worked out by [`projection`], and written by [`atomic`] to
-//! memory from [`mount`]. [`plain`] volumes are only made or checked.
+//! memory from [`mount`]. [`plain`] volumes are only made or checked. A [`claimed`] one is a
+//! folder in the node's [`store`] or on the host, whose [`ownership`] follows the pod's group.
 
 pub mod atomic;
+pub mod claimed;
 pub mod mount;
 pub(crate) mod nested;
+pub mod ownership;
 pub mod plain;
 pub mod projection;
+pub mod store;
 pub mod sub_path;
 pub mod token;
 
@@ -87,6 +91,9 @@ impl Volumes {
                 atomic::write(&path, &files, group, &account)
             };
             self.folder.work(write).await
+        } else if claimed::is_claimed(volume) {
+            let done = claimed::set_up(&self.agent, &self.folder, &facts.pod, volume, group).await;
+            done.map_err(std::io::Error::other)
         } else if let Some(source) = volume.host_path.clone() {
             self.folder.work(move |_| plain::host_path(&source)).await
         } else {

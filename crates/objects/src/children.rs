@@ -39,6 +39,24 @@ pub fn replica(owner: &Value) -> Value {
     pod(owner, owner.at("/spec/template"))
 }
 
+/// The claims that a pod's ephemeral volumes describe.
+pub fn ephemeral_claims(pod: &Value) -> impl Iterator<Item = Value> {
+    pod.items("/spec/volumes").iter().filter_map(|volume| {
+        let template = volume.get("ephemeral")?.get("volumeClaimTemplate")?;
+        let metadata = json!({
+            "namespace": pod.namespace(),
+            "name": crate::pod::claim_of(pod.name(), volume)?,
+            "ownerReferences": [reference("v1", "Pod", pod.name(), pod.uid())],
+        });
+        let mut claim =
+            json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata});
+        for field in ["/metadata/labels", "/metadata/annotations", "/spec"] {
+            claim.copy(field, template);
+        }
+        Some(claim)
+    })
+}
+
 /// The ReplicaSet for a Deployment's current template.
 pub fn replica_set(deployment: &Value, replicas: i64, annotations: Value) -> Value {
     let hash = template_hash(deployment);

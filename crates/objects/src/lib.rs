@@ -43,3 +43,4 @@ pub mod schema;
 pub mod selector;
 pub mod table;
 pub mod validation;
+pub mod volumes;

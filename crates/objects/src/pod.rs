@@ -27,3 +27,11 @@ pub fn is_finished(pod: &Value) -> bool {
 pub fn is_sidecar(init_container: &Value) -> bool {
     init_container.text("/restartPolicy") == "Always"
 }
+
+/// The name of the claim behind one of a pod's volumes, if it has one.
+pub fn claim_of(pod_name: &str, volume: &Value) -> Option<String> {
+    match volume.at("/persistentVolumeClaim/claimName").as_str() {
+        Some(name) => Some(name.to_owned()),
+        None => volume.has("/ephemeral").then(|| format!("{pod_name}-{}", volume.text("/name"))),
+    }
+}

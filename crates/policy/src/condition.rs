@@ -3,6 +3,7 @@
 use std::fmt;
 
 use objects::meta::Meta;
+use objects::volumes::local;
 use serde_json::Value;
 
 use crate::{Objects, Permit, Related, State, controllers, node, rbac, scope, secrets};
@@ -72,6 +73,12 @@ pub enum Condition {
     Generated,
     /// The Secret asks for no token that the caller could not mint.
     AsksWithinRights,
+    /// The new volume is the folder that its claim's class and selected node describe.
+    Provisioned,
+    /// A volume goes only to a claim that may have it, and is released only once that has let go.
+    FairBinding,
+    /// The volume is a folder on this node that is due to be deleted.
+    DiscardedOn(String),
 }
 
 /// A field that may change, with everything under it.
@@ -124,6 +131,9 @@ impl Condition {
             (Self::OfType(kind), _) => {
                 holds(both.all(|secret| secret.text("/type") == kind), "it is not")
             }
+            (Self::DiscardedOn(node), _) => {
+                holds(both.all(|it| local::discarding_node(it) == Some(node)), "it is not")
+            }
             (Self::Generated, _) => secrets::check_generated(old, new),
             (Self::TokenLifetime(_) | Self::MetadataOnly | Self::ChildOf(_), _) | (_, None) => {
                 Ok(())
@@ -153,6 +163,11 @@ impl Condition {
             }
             (Self::InheritedToken, Some(new)) => scope::check_inherited(permit.identity(), new),
             (Self::Placeable, Some(new)) => controllers::check_placement(objects, new),
+            (Self::Provisioned, Some(new)) => controllers::check_provision(objects, new),
+            (Self::FairBinding, Some(new)) => {
+                let resource = permit.request().resource().map_or("", |it| &it.resource);
+                controllers::check_binding(objects, resource, old.unwrap_or(&Value::Null), new)
+            }
             (Self::AggregatedRules, Some(new)) => controllers::check_aggregation(objects, new),
             (Self::TokenForSecret | Self::TokenForKubeconfig, Some(new)) => {
                 controllers::check_token(self, state, objects, permit.request(), new)
@@ -246,6 +261,11 @@ impl fmt::Display for Condition {
                 write!(f, "it matches the template of the {owner} that owns it")
             }
             Self::Placeable => f.write_str("the pod selects the node and tolerates its taints"),
+            Self::Provisioned => f.write_str("the volume is the folder that its claim waits for"),
+            Self::FairBinding => {
+                f.write_str("a volume goes to a claim that may have it, and stays while that does")
+            }
+            Self::DiscardedOn(node) => write!(f, "it is a released folder on node {node:?}"),
             Self::AggregatedRules => f.write_str("the rules are the union of the selected roles"),
             Self::TokenForKubeconfig => {
                 f.write_str("a Secret asks for a kubeconfig with the token")

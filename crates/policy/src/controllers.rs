@@ -4,8 +4,11 @@
 //! good for that controller's job: [`bounds`] is the table.
 
 mod checks;
+mod volumes;
 
 pub(crate) use checks::{check_aggregation, check_child, check_placement, check_token};
+use objects::volumes::{BIND_COMPLETED, BOUND_BY_CONTROLLER, PROVISIONER, SELECTED_NODE};
+pub(crate) use volumes::{check_binding, check_provision};
 
 use crate::{Change, Condition, Refusal, Request, Resource, rbac, secrets};
 
@@ -15,6 +18,9 @@ pub(crate) const NAMESPACE: &str = "kube-system";
 const TOKEN_CONTROLLER: &str = "token-controller";
 const GENERATOR: &str = "secret-generator";
 const COLLECTOR: &str = "generic-garbage-collector";
+const BINDER: &str = "persistent-volume-binder";
+
+const OWNERSHIP: [&str; 2] = ["/metadata/ownerReferences", "/metadata/finalizers"];
 
 /// All that a controller may reach. A role's `*` also matches those that lead into a container,
 /// such as `log` and `exec`, and `get` is enough to open them.
@@ -40,7 +46,10 @@ pub(crate) fn bounds(
     match request.verb.as_str() {
         "create" => conditions.extend(on_create(controller, target)?),
         "update" | "patch" => {
-            conditions.extend(changes(controller, target).map(Condition::OnlyChanges))
+            conditions.extend(changes(controller, target).map(Condition::OnlyChanges));
+            conditions.extend(
+                (controller == BINDER && is_storage(target)).then_some(Condition::FairBinding),
+            );
         }
         "impersonate" | "bind" => return Err(Refusal::NeverForControllers),
         _ => {}
@@ -65,6 +74,10 @@ fn on_create(controller: &str, target: &Resource) -> Result<Vec<Condition>, Refu
         | ("statefulset-controller", "apps", "controllerrevisions", "") => child_of("StatefulSet"),
         ("deployment-controller", "apps", "replicasets", "") => child_of("Deployment"),
         ("cronjob-controller", "batch", "jobs", "") => child_of("CronJob"),
+        ("ephemeral-volume-controller", "", "persistentvolumeclaims", "") => child_of("Pod"),
+        ("local-volume-provisioner", "", "persistentvolumes", "") => {
+            Ok(vec![Condition::Provisioned])
+        }
         ("scheduler", "", "pods", "binding") => {
             let fields = ["/spec/nodeName", "/status/conditions"];
             Ok(vec![Condition::Placeable, Condition::OnlyChanges(fields.map(Change::any).to_vec())])
@@ -82,7 +95,12 @@ fn on_create(controller: &str, target: &Resource) -> Result<Vec<Condition>, Refu
 
 /// The fields that `controller` may change, unless it may change any.
 fn changes(controller: &str, target: &Resource) -> Option<Vec<Change>> {
-    const OWNERSHIP: [&str; 2] = ["/metadata/ownerReferences", "/metadata/finalizers"];
+    if is_storage(target)
+        && controller != COLLECTOR
+        && !controller.ends_with("-protection-controller")
+    {
+        return Some(storage_changes(controller, target));
+    }
     let (own, is_ownership_too): (&[&str], _) =
         match (controller, target.resource.as_str(), target.subresource.as_str()) {
             (COLLECTOR, ..) => (&[], true),
@@ -113,6 +131,36 @@ fn changes(controller: &str, target: &Resource) -> Option<Vec<Change>> {
         };
     let ownership = OWNERSHIP.iter().filter(|_| is_ownership_too);
     Some(own.iter().chain(ownership).map(|field| Change::any(field)).collect())
+}
+
+/// A volume's status and owners decide whether its data is deleted, so they are not everyone's.
+fn storage_changes(controller: &str, target: &Resource) -> Vec<Change> {
+    let (fields, annotations): (&[&str], &[&str]) =
+        match (controller, target.resource.as_str(), target.subresource.as_str()) {
+            (BINDER, _, "status") => (&["/status"], &[]),
+            (BINDER, "persistentvolumes", _) => (&["/spec/claimRef"], &[BOUND_BY_CONTROLLER]),
+            (BINDER, ..) => (
+                &["/spec/volumeName", "/spec/storageClassName"],
+                &[
+                    BIND_COMPLETED,
+                    BOUND_BY_CONTROLLER,
+                    PROVISIONER[0],
+                    PROVISIONER[1],
+                    SELECTED_NODE,
+                ],
+            ),
+            ("scheduler", "persistentvolumeclaims", "") => (&[], &[SELECTED_NODE]),
+            ("statefulset-controller", "persistentvolumeclaims", "") => (&OWNERSHIP, &[]),
+            _ => (&[], &[]),
+        };
+    let pointer = |key: &&str| format!("/metadata/annotations/{}", key.replace('/', "~1"));
+    let annotations = annotations.iter().map(|key| Change::any(&pointer(key)));
+    fields.iter().map(|field| Change::any(field)).chain(annotations).collect()
+}
+
+fn is_storage(target: &Resource) -> bool {
+    target.group.is_empty()
+        && matches!(target.resource.as_str(), "persistentvolumes" | "persistentvolumeclaims")
 }
 
 /// Whether writing the resource can run code, or give a credential or a right.

@@ -16,6 +16,7 @@ pub(crate) use checks::{check_event, check_token};
 pub use enrolments::{Lapse, Proof};
 use objects::enrolment::{ENROLMENTS, GROUP, REVOCATIONS};
 use objects::meta::Meta;
+use objects::volumes::local;
 pub(crate) use pods::{Pods, Use};
 pub(crate) use rules::{
     LEASE_NAMESPACE, LONGEST_TOKEN_SECONDS, invited, is_bounded, own_node, own_status, rule,
@@ -38,6 +39,8 @@ pub(crate) struct Index {
     attachments: Owners,
     slices: Owners,
     requests: Owners,
+    /// The released folders that each node is to delete.
+    discards: Owners,
 }
 
 /// The node that each object of one resource belongs to.
@@ -56,7 +59,11 @@ impl Index {
         match resource {
             (GROUP, ENROLMENTS) => return self.enrolments.set(name, object),
             (GROUP, REVOCATIONS) => return self.enrolments.revoke(name),
-            ("", "persistentvolumes") => return self.volumes.set(name, object),
+            ("", "persistentvolumes") => {
+                // No stream depends on it.
+                self.discards.set(name, object.and_then(local::discarding_node));
+                return self.volumes.set(name, object);
+            }
             ATTACHMENTS => return self.attachments.set(name, placed_on()),
             SLICES => return self.slices.set(name, placed_on()),
             REQUESTS => {

@@ -18,6 +18,6 @@ pub mod shim;
 
 pub use builtin::Builtin;
 pub use host::preflight::preflight;
-pub use host::tree::{measure_tree, remove_tree};
+pub use host::tree::{measure_tree, remove_tree, survey_tree};
 pub use images::registry_and_repository;
 pub use interface::*;

@@ -3,6 +3,7 @@
 use objects::edit::Edit;
 use objects::meta::Meta;
 use objects::quantity::Quantity;
+use objects::volumes::{CLASS_ANNOTATION, DEFAULT_CLASS};
 use policy::Resource;
 use serde_json::Value;
 
@@ -11,9 +12,6 @@ use crate::call::Call;
 use crate::error::Result;
 
 const PREEMPT: &str = "PreemptLowerPriority";
-
-/// The older way for a claim to name its class.
-const STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 
 fn storage_classes() -> Resource {
     Resource::new("storage.k8s.io", "storageclasses")
@@ -110,12 +108,8 @@ pub(super) fn set_runtime(call: &Call, pod: &mut Value) -> Result<()> {
 }
 
 pub(super) fn set_storage(call: &Call, claim: &mut Value) -> Result<()> {
-    let marks = [
-        "storageclass.kubernetes.io/is-default-class",
-        "storageclass.beta.kubernetes.io/is-default-class",
-    ];
-    if claim.annotation(STORAGE_CLASS).is_none() {
-        set_default(call, claim, "/spec/storageClassName", storage_classes(), &marks)?;
+    if claim.annotation(CLASS_ANNOTATION).is_none() {
+        set_default(call, claim, "/spec/storageClassName", storage_classes(), &DEFAULT_CLASS)?;
     }
     Ok(())
 }
@@ -127,7 +121,7 @@ pub(super) fn check_growth(call: &Call, old: &Value, claim: &Value) -> Result<()
     if size(claim) <= size(old) {
         return Ok(());
     }
-    let name = claim.annotation(STORAGE_CLASS).unwrap_or(claim.text("/spec/storageClassName"));
+    let name = claim.annotation(CLASS_ANNOTATION).unwrap_or(claim.text("/spec/storageClassName"));
     let class = call.storage().look_up(storage_classes().named(name));
     if class.is_some_and(|class| class.document.flag("/allowVolumeExpansion")) {
         return Ok(());

@@ -9,7 +9,6 @@ use crate::catalog::Served;
 /// Kinds that nothing acts on: group, resource, and what follows from that.
 const KINDS: &[(&str, &[&str], &str)] = &[
     ("", &["services"], "pods have no addresses, so it carries no traffic"),
-    ("", &["persistentvolumes", "persistentvolumeclaims"], "volumes are not bound or mounted"),
     ("autoscaling", &["horizontalpodautoscalers"], "nothing is scaled"),
     ("networking.k8s.io", &["networkpolicies"], "traffic is not filtered"),
     (
@@ -47,10 +46,6 @@ pub(super) fn warnings(served: &Served, object: &Value) -> Vec<String> {
             format!("Bulkhead stores this {} but does not act on it: {result}", served.kind)
         })
         .collect();
-    if served.is("apps", "statefulsets") && object.has("/spec/volumeClaimTemplates") {
-        let result = "they are not bound or mounted, so its pods will not be placed";
-        warnings.push(format!("Bulkhead makes the claims of this StatefulSet, but {result}"));
-    }
     let pod = match (served.group.as_str(), served.plural.as_str()) {
         ("", "pods") => object,
         ("batch", "cronjobs") => object.at("/spec/jobTemplate/spec/template"),

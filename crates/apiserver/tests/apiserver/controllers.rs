@@ -21,7 +21,7 @@ pub(crate) async fn overprivileged(controller: &str) -> (Api, Client) {
     (api, client)
 }
 
-fn with(object: &Value, pointer: &str, value: Value) -> Value {
+pub(crate) fn with(object: &Value, pointer: &str, value: Value) -> Value {
     let mut object = object.clone();
     object.set(pointer, value);
     object

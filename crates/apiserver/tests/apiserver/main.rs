@@ -25,6 +25,7 @@ mod scopes;
 mod sharing;
 mod storage;
 mod tokens;
+mod volumes;
 mod watches;
 mod webhook;
 mod writes;

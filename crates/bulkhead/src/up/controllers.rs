@@ -16,6 +16,7 @@ use authority::Authority;
 use controllers::{Controller, Settings};
 use futures::FutureExt;
 use objects::meta::Meta;
+use objects::volumes::local;
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -34,7 +35,8 @@ const LEASE_DURATION: Duration = Duration::from_secs(20);
 const SOLE_CANDIDATE: &str = "embedded-store";
 
 /// Has the server install an account, a role and a binding for each controller and for their
-/// election, and hold those accounts to the controllers' bounds.
+/// election, and hold those accounts to the controllers' bounds. The default StorageClass comes
+/// with them, since they serve it.
 pub(super) fn enrol(wanted: &[Controller], config: &mut apiserver::Config) {
     let own = wanted.iter().map(|controller| (controller.name, controller.role(), None));
     let election = (election::ACCOUNT, election::role(), Some(NAMESPACE));
@@ -49,6 +51,7 @@ pub(super) fn enrol(wanted: &[Controller], config: &mut apiserver::Config) {
         config.install.extend([account::manifest(name), role, binding]);
         config.controllers.push(name.to_owned());
     }
+    config.install.extend((!wanted.is_empty()).then(local::default_class));
 }
 
 /// The controllers, which run while this server leads.

@@ -21,6 +21,7 @@ mod protection;
 mod quota;
 mod scheduler;
 mod token_secrets;
+mod volumes;
 mod workloads;
 
 use self::harness::{Scenario, Unseen, scenarios};
@@ -41,6 +42,7 @@ const SCENARIOS: &[&[Scenario]] = &[
     quota::SCENARIOS,
     scheduler::SCENARIOS,
     token_secrets::SCENARIOS,
+    volumes::SCENARIOS,
     workloads::daemon_set::SCENARIOS,
     workloads::deployment::SCENARIOS,
     workloads::job::SCENARIOS,

@@ -1,6 +1,7 @@
 //! Real containers under a real agent.
 
 mod agent;
+mod claims;
 mod deployment;
 mod eviction;
 mod images;

@@ -22,15 +22,19 @@ impl Demand {
         needs: fn(&T) -> bool,
     ) -> (Self, BoxStream<'static, Update<T>>) {
         let demand = Self::default();
-        let raise = Arc::clone(&demand.0);
+        let raised = demand.clone();
         let project = move |owner: &Value| {
             let owner = project(owner)?;
             if needs(&owner) {
-                raise.notify_one();
+                raised.raise();
             }
             Some(owner)
         };
         (demand, api.watch(resource, "", project))
+    }
+
+    pub(crate) fn raise(&self) {
+        self.0.notify_one();
     }
 
     /// Leaves `watches` unpolled, and so unstarted, until the demand has been raised.

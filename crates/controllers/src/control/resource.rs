@@ -40,6 +40,9 @@ impl Resource {
     pub(crate) const SERVICE_ACCOUNTS: Self = Self::v1("", "ServiceAccount", "serviceaccounts");
     pub(crate) const SERVICES: Self = Self::v1("", "Service", "services");
     pub(crate) const STATEFUL_SETS: Self = Self::v1("apps", "StatefulSet", "statefulsets");
+    pub(crate) const STORAGE_CLASSES: Self =
+        Self::v1("storage.k8s.io", "StorageClass", "storageclasses");
+    pub(crate) const VOLUMES: Self = Self::v1("", "PersistentVolume", "persistentvolumes");
 
     pub(crate) const fn v1(group: &'static str, kind: &'static str, plural: &'static str) -> Self {
         Self { group, version: "v1", kind, plural }

@@ -8,6 +8,7 @@ use super::affinity::{Presence, Selection};
 use super::node::Node;
 use super::plan::{self, Action, Verdict};
 use super::pod::{Placed, Pod, Waiting};
+use super::storage::{self, Storage};
 use crate::control::{Cache, Key, Planner, Update};
 use crate::labels::Labels;
 
@@ -15,12 +16,14 @@ pub(super) enum News {
     Namespace(Update<Labels>),
     Node(Update<Node>),
     Pod(Update<Pod>),
+    Storage(Box<storage::News>),
 }
 
 #[derive(Default)]
 pub(super) struct Cluster {
     pub(super) namespaces: Cache<Labels>,
     pub(super) nodes: Cache<Node>,
+    pub(super) storage: Storage,
     pub(super) waiting: BTreeMap<Key, Box<Waiting>>,
     /// The node of each placed pod.
     homes: HashMap<Key, String>,
@@ -57,6 +60,14 @@ impl Cluster {
     pub(super) fn covers(&self, selection: &Selection, namespace: &str, pod: &Presence) -> bool {
         let labels = || self.namespaces.objects()?.get(&Key::new("", namespace));
         selection.covers(namespace, labels, pod)
+    }
+
+    /// Whether a pod that is on a node uses the claim.
+    pub(super) fn is_claim_used(&self, claim: &Key) -> bool {
+        let mut pods = self.tenants.values().flat_map(|tenants| &tenants.pods);
+        pods.any(|(key, pod)| {
+            pod.claims.iter().any(|it| it.claim == claim.name) && key.namespace == claim.namespace
+        })
     }
 
     fn placed(&self, key: &Key) -> Option<(&str, &Placed)> {
@@ -119,6 +130,7 @@ impl Planner for Cluster {
         match news {
             News::Namespace(update) => self.namespaces.update(update),
             News::Node(update) => self.nodes.update(update),
+            News::Storage(news) => self.storage.observe(*news),
             News::Pod(Update::One(key, pod)) => self.set(key, pod),
             News::Pod(Update::All(pods)) => {
                 let known = self.homes.keys().chain(self.waiting.keys());
@@ -142,8 +154,12 @@ impl Planner for Cluster {
         let Some(mut pod) = self.waiting.remove(&key) else { return };
         match action.verdict {
             Verdict::Bind { node } => {
-                let placed = Placed { uid: pod.uid, demand: pod.demand, presence: pod.presence };
-                self.place(key, node, placed);
+                let Waiting { uid, demand, presence, claims, .. } = *pod;
+                self.place(key, node, Placed { uid, demand, presence, claims });
+            }
+            Verdict::Select { node, claims } => {
+                claims.iter().for_each(|(claim, _)| self.storage.select(key.sibling(claim), &node));
+                self.waiting.insert(key, pod);
             }
             Verdict::Unschedulable { message, .. } => {
                 pod.reported = Some(message);

@@ -14,6 +14,9 @@ pub(super) enum Misfit<'a> {
     Shunned,
     Skewed,
     NoDomain,
+    /// Each with the name of a claim.
+    FarFromVolume(&'a str),
+    NoVolume(&'a str, &'static str),
     NotSelected,
     Taint(&'a Taint),
 }
@@ -30,6 +33,8 @@ impl fmt::Display for Misfit<'_> {
             Self::NoDomain => f.write_str("without a label that the pod's topology spread needs"),
             Self::Shunned => f.write_str("ruled out by another pod's anti-affinity"),
             Self::NotSelected => f.write_str("outside the pod's node selector or affinity"),
+            Self::FarFromVolume(claim) => write!(f, "out of reach of the volume of claim {claim}"),
+            Self::NoVolume(claim, why) => write!(f, "without a volume for claim {claim} ({why})"),
             Self::Taint(taint) => taint.fmt(f),
         }
     }

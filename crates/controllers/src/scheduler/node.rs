@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use objects::meta::Meta;
 use objects::placement::{Candidate, Taint};
 use objects::quantity::Quantity;
+use objects::volumes::local;
 use serde_json::Value;
 
 use crate::labels::Labels;
@@ -15,6 +16,8 @@ pub(super) struct Node {
     pub(super) labels: Labels,
     /// Being cordoned or not ready is a taint too, so that a pod can tolerate it.
     pub(super) taints: Vec<Taint>,
+    /// Whether it keeps node-local folders.
+    pub(super) has_store: bool,
     allocatable: BTreeMap<String, Quantity>,
 }
 
@@ -28,6 +31,7 @@ impl Node {
             name: node.name().into(),
             labels: Labels::of(node),
             taints: not_ready.into_iter().chain(cordoned).chain(declared).collect(),
+            has_store: node.annotation(local::STORE).is_some(),
             allocatable: allocatable.map(|(name, amount)| (name.into(), amount)).collect(),
         }
     }

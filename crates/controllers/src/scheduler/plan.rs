@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use objects::placement::Usage;
@@ -12,6 +12,7 @@ use super::cluster::Cluster;
 use super::misfit::Misfit;
 use super::node::Node;
 use super::pod::Waiting;
+use super::storage::Needs;
 use crate::control::Key;
 
 /// A verdict on one pod, as it was at one version.
@@ -27,6 +28,11 @@ pub(super) enum Verdict {
     Bind {
         node: String,
     },
+    /// Tells the node to these claims, each at a version, so that they get their volumes there.
+    Select {
+        node: String,
+        claims: Vec<(String, String)>,
+    },
     Unschedulable {
         message: String,
         /// Whether the pod was not marked so before.
@@ -38,6 +44,7 @@ impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.verdict {
             Verdict::Bind { node } => write!(f, "give node {node} the pod"),
+            Verdict::Select { node, .. } => write!(f, "select node {node} for the claims of pod"),
             Verdict::Unschedulable { .. } => f.write_str("report why no node fits pod"),
         }
     }
@@ -60,14 +67,28 @@ pub(super) fn plan(cluster: &Cluster) -> Vec<(Key, Action)> {
         .map(|node| Candidate { node, usage: Cow::Borrowed(cluster.usage(&node.name)) })
         .collect();
     let mut queue: Vec<_> = cluster.waiting.iter().collect();
+    queue.retain(|(_, pod)| pod.claims.is_empty() || cluster.storage.is_listed());
     queue.sort_by_key(|(_, pod)| (Reverse(pod.priority), pod.created));
+    let mut claimed = BTreeSet::new();
 
     let actions = queue.into_iter().filter_map(|(key, pod)| {
-        let verdict = match choose(pod, &census.surroundings(&key.namespace, pod), &candidates) {
-            Ok(index) => {
+        let is_taken = |claim: &Key| claimed.contains(claim) || cluster.is_claim_used(claim);
+        let choice = cluster.storage.needs(key, pod, is_taken).and_then(|needs| {
+            let around = census.surroundings(&key.namespace, pod);
+            Ok((choose(pod, &needs, &around, &candidates)?, needs))
+        });
+        let verdict = match choice {
+            // A pod that waits for its volumes holds its place meanwhile.
+            Ok((index, needs)) => {
                 candidates[index].usage.to_mut().add(&pod.demand);
                 census.add(index, &key.namespace, &pod.presence);
-                Verdict::Bind { node: nodes[index].name.clone() }
+                claimed.extend(pod.claims.iter().map(|it| key.sibling(&it.claim)));
+                let (node, claims) = (nodes[index].name.clone(), needs.untold());
+                match claims[..] {
+                    _ if needs.are_met() => Verdict::Bind { node },
+                    [] => return None,
+                    _ => Verdict::Select { node, claims },
+                }
             }
             Err(message) if pod.reported.as_ref() == Some(&message) => return None,
             Err(message) => Verdict::Unschedulable { message, first: pod.reported.is_none() },
@@ -81,6 +102,7 @@ pub(super) fn plan(cluster: &Cluster) -> Vec<(Key, Action)> {
 /// The index of the best candidate, or why none fits.
 fn choose<'a>(
     pod: &'a Waiting,
+    needs: &Needs<'a>,
     around: &Surroundings<'_>,
     candidates: &[Candidate<'a>],
 ) -> Result<usize, String> {
@@ -93,7 +115,7 @@ fn choose<'a>(
     let total = candidates.len();
     let mut misfits = BTreeMap::<Misfit<'_>, usize>::new();
     let fitting = candidates.iter().enumerate().filter(|(_, candidate)| {
-        let reasons = candidate.misfits(pod, around);
+        let reasons = candidate.misfits(pod, needs, around);
         let fits = reasons.is_empty();
         reasons.into_iter().for_each(|reason| *misfits.entry(reason).or_default() += 1);
         fits
@@ -109,12 +131,17 @@ fn choose<'a>(
 
 impl<'a> Candidate<'a> {
     /// The first rule that keeps the pod out, or else every resource that is short.
-    fn misfits(&self, pod: &'a Waiting, around: &Surroundings<'_>) -> Vec<Misfit<'a>> {
+    fn misfits(
+        &self,
+        pod: &'a Waiting,
+        needs: &Needs<'a>,
+        around: &Surroundings<'_>,
+    ) -> Vec<Misfit<'a>> {
         if let Some(taint) = pod.untolerated(self.node).find(|taint| taint.forbids()) {
             vec![Misfit::Taint(taint)]
         } else if !pod.choice.allows(self.node) {
             vec![Misfit::NotSelected]
-        } else if let Some(misfit) = around.misfit(self.node) {
+        } else if let Some(misfit) = needs.misfit(self.node).or_else(|| around.misfit(self.node)) {
             vec![misfit]
         } else if let Some(port) = self.usage.taken_port(&pod.demand) {
             vec![Misfit::Port(port)]

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::NAME;
 use super::affinity::{Presence, Spread};
 use super::node::Node;
+use super::storage::Use;
 
 pub(super) enum Pod {
     Waiting(Box<Waiting>),
@@ -20,6 +21,7 @@ pub(super) struct Placed {
     pub(super) uid: String,
     pub(super) demand: Demand,
     pub(super) presence: Presence,
+    pub(super) claims: Box<[Use]>,
 }
 
 /// A pod that is ours to place.
@@ -33,6 +35,7 @@ pub(super) struct Waiting {
     pub(super) spreads: Vec<Spread>,
     pub(super) demand: Demand,
     pub(super) choice: NodeChoice,
+    pub(super) claims: Box<[Use]>,
     tolerations: Vec<Toleration>,
     /// A hard constraint that this scheduler does not evaluate, and so cannot promise to keep.
     pub(super) unsupported: Option<&'static str>,
@@ -46,10 +49,10 @@ impl Pod {
         if objects::pod::is_finished(pod) {
             return None;
         }
-        let (uid, demand) = (pod.uid().into(), Demand::read(pod));
+        let (uid, demand, claims) = (pod.uid().into(), Demand::read(pod), Use::read_all(pod));
         let node = pod.text("/spec/nodeName");
         if !node.is_empty() {
-            let placed = Placed { uid, demand, presence: Presence::read(pod) };
+            let placed = Placed { uid, demand, claims, presence: Presence::read(pod) };
             return Some(Self::Placed { node: node.into(), placed });
         }
         let ours = matches!(pod.text("/spec/schedulerName"), NAME | "");
@@ -65,9 +68,10 @@ impl Pod {
             presence: Presence::read(pod),
             spreads: Spread::read_all(pod),
             demand,
+            claims,
             choice: NodeChoice::read(pod),
             tolerations: pod.items("/spec/tolerations").iter().map(Toleration::read).collect(),
-            unsupported: unsupported(pod),
+            unsupported: pod.has("/spec/resourceClaims/0").then_some("resource claims"),
             reported: condition.map(|condition| condition.text("/message").into()),
         })))
     }
@@ -77,14 +81,4 @@ impl Waiting {
     pub(super) fn untolerated<'n>(&self, node: &'n Node) -> impl Iterator<Item = &'n Taint> {
         node.taints.iter().filter(|taint| !self.tolerations.iter().any(|it| it.excuses(taint)))
     }
-}
-
-fn unsupported(pod: &Value) -> Option<&'static str> {
-    let is_claim =
-        |volume: &Value| volume.has("/persistentVolumeClaim") || volume.has("/ephemeral");
-    let constraints = [
-        (pod.items("/spec/volumes").iter().any(is_claim), "persistent volume claims"),
-        (!pod.items("/spec/resourceClaims").is_empty(), "resource claims"),
-    ];
-    constraints.into_iter().find_map(|(asked, constraint)| asked.then_some(constraint))
 }

@@ -1,3 +1,4 @@
+mod claims;
 mod neighbours;
 
 use objects::meta::Meta;
@@ -66,6 +67,7 @@ fn settle(cluster: &mut Cluster) -> Vec<String> {
     let described = cluster.plan().into_iter().map(|(key, action)| {
         let text = match &action.verdict {
             Verdict::Bind { node } => format!("{} on {node}", key.name),
+            Verdict::Select { node, .. } => format!("{} selects {node}", key.name),
             Verdict::Unschedulable { message, .. } => message.clone(),
         };
         cluster.record(key, action);
@@ -196,14 +198,9 @@ fn a_placed_pods_anti_affinity_keeps_others_away() {
 
 #[test]
 fn hard_constraints_that_are_not_evaluated_leave_the_pod_waiting() {
-    let cases = [
-        (json!({"volumes": [{"persistentVolumeClaim": {}}]}), "volume claims"),
-        (json!({"resourceClaims": [{}]}), "resource claims"),
-    ];
-    for (spec, expected) in cases {
-        let outcome = settle(&mut cluster(&[node("a", json!({}))], &[pod("p", spec)]));
-        assert!(outcome[0].contains(expected), "{outcome:?}");
-    }
+    let pods = [pod("p", json!({"resourceClaims": [{}]}))];
+    let outcome = settle(&mut cluster(&[node("a", json!({}))], &pods));
+    assert!(outcome[0].contains("resource claims"), "{outcome:?}");
 }
 
 #[test]

@@ -15,6 +15,7 @@ use crate::events::Event;
 use crate::folder::PodFolder;
 use crate::pod::history::{End, IMAGE_LABEL, PINNED_IMAGE_LABEL, Run};
 use crate::pod::{Facts, Outcome, Problem};
+use crate::volumes::claimed::{self, Attachment};
 use crate::volumes::{nested, projection, sub_path};
 
 pub(crate) struct Launch<'a> {
@@ -220,9 +221,14 @@ impl Launch<'_> {
     ) -> Result<Mount, Box<dyn std::error::Error + Send + Sync>> {
         let mut volumes = self.facts.pod.spec.volumes.iter().flatten();
         let volume = volumes.find(|volume| volume.name == wanted.name).ok_or("the pod lacks it")?;
-        let mut source = match &volume.host_path {
-            Some(host) => PathBuf::from(&host.path),
-            None => self.folder.volume(&volume.name)?,
+        let (mut source, read_only, relabel) = if claimed::is_claimed(volume) {
+            let found = Attachment::find(self.folder, &volume.name).await?;
+            let found = found.ok_or("its claim has not been set up")?;
+            (found.path(self.agent.folder.volumes())?, found.read_only, found.is_managed())
+        } else if let Some(host) = &volume.host_path {
+            (PathBuf::from(&host.path), false, false)
+        } else {
+            (self.folder.volume(&volume.name)?, projection::of(volume).is_some(), true)
         };
         let part = match &wanted.sub_path_expr {
             Some(expression) => environment.expand_strictly(expression)?,
@@ -238,8 +244,8 @@ impl Launch<'_> {
         Ok(Mount {
             source,
             destination: Path::new("/").join(&wanted.mount_path),
-            read_only: wanted.read_only == Some(true) || projection::of(volume).is_some(),
-            relabel: volume.host_path.is_none(),
+            read_only: wanted.read_only == Some(true) || read_only,
+            relabel,
         })
     }
 }

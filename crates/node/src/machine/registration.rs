@@ -8,6 +8,8 @@ use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use objects::edit::Edit;
 use objects::enrolment::OWN_ADDRESSES;
+use objects::meta::Meta;
+use objects::volumes::local;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -59,12 +61,14 @@ impl Readiness {
 pub(crate) async fn maintain(
     client: &Client,
     machine: &Machine,
+    store: &str,
     mut readiness: watch::Receiver<Readiness>,
     registered: watch::Sender<Option<String>>,
 ) {
     let own = Path::all::<Node>().select("metadata.name", &machine.name);
     let mut watch = Watch::<Value>::new(client.clone(), own);
-    let mut registration = Registration { client, machine, described: false, has_address: true };
+    let mut registration =
+        Registration { client, machine, store, described: false, has_address: true };
     // The outer `None` stands for not knowing yet.
     let mut seen: Option<Option<Value>> = None;
     let mut backoff = Backoff::default();
@@ -116,6 +120,8 @@ pub(crate) async fn maintain(
 struct Registration<'a> {
     client: &'a Client,
     machine: &'a Machine,
+    /// The id of its store of volumes.
+    store: &'a str,
     /// Whether this run of the agent has written the machine's facts.
     described: bool,
     /// False once the server has refused the address, as it does for two sites' private networks.
@@ -133,7 +139,8 @@ impl Registration<'_> {
         let name = &self.machine.name;
         let reported = node.and_then(|node| node["status"]["conditions"].as_array());
         let now = json!(Time(Timestamp::now()));
-        let mut is_true = self.described;
+        let names_store = node.and_then(|node| node.annotation(local::STORE)) == Some(self.store);
+        let mut is_true = self.described && names_store;
         let mut conditions = Vec::new();
         for (kind, [status, reason, message]) in readiness.conditions() {
             let mut reported = reported.into_iter().flatten();
@@ -155,13 +162,16 @@ impl Registration<'_> {
         let mut wanted = self.machine.status();
         wanted["conditions"] = conditions.into();
         wanted.retain("/addresses", |it| self.has_address || it["type"] != "InternalIP");
+        let annotations = json!({local::STORE: self.store});
         let written = if node.is_some() {
             if let Some(addresses) = wanted["addresses"].as_array_mut() {
                 addresses.push(json!({"$patch": "replace"}));
             }
-            self.client.patch(&nodes.join(name).join("status"), &json!({"status": wanted})).await?
+            let patch = json!({"metadata": {"annotations": annotations}, "status": wanted});
+            self.client.patch(&nodes.join(name).join("status"), &patch).await?
         } else {
-            let metadata = json!({"name": name, "labels": self.machine.labels()});
+            let metadata =
+                json!({"name": name, "labels": self.machine.labels(), "annotations": annotations});
             let node =
                 json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": wanted});
             let created = self.client.create(&nodes, &node).await?;

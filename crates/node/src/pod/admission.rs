@@ -9,8 +9,16 @@ use serde_json::{Value, json};
 
 use super::Pod;
 
-const VOLUMES: [&str; 6] =
-    ["configMap", "downwardAPI", "emptyDir", "hostPath", "projected", "secret"];
+const VOLUMES: [&str; 8] = [
+    "configMap",
+    "downwardAPI",
+    "emptyDir",
+    "ephemeral",
+    "hostPath",
+    "persistentVolumeClaim",
+    "projected",
+    "secret",
+];
 const PROJECTIONS: [&str; 4] = ["configMap", "downwardAPI", "secret", "serviceAccountToken"];
 const RESOURCES: [&str; 3] = ["cpu", "ephemeral-storage", "memory"];
 /// The sysctls by which a pod can affect neither the node nor another pod.

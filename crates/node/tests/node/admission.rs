@@ -16,7 +16,7 @@ fn what_the_node_cannot_give_a_pod_is_refused_by_name() {
             security(json!({"sysctls": [{"name": "kernel.sem", "value": "1"}]})),
             "sysctls{kernel.sem}",
         ),
-        (volume("persistentVolumeClaim", json!({"claimName": "c"})), "{v}.persistentVolumeClaim"),
+        (volume("nfs", json!({"server": "s", "path": "/"})), "{v}.nfs"),
         (volume("csi", json!({"driver": "d"})), "{v}.csi"),
         (volume("emptyDir", json!({"medium": "HugePages"})), "{v}.emptyDir.medium"),
         (volume("projected", json!({"sources": [{"clusterTrustBundle": {}}]})), "TrustBundle"),

@@ -1,3 +1,4 @@
 mod atomic;
+mod claimed;
 mod mounts;
 mod plain;

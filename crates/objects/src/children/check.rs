@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::job::Attempt;
-use super::{daemon_set, job, replica, replica_set, revision, stateful_set};
+use super::{daemon_set, ephemeral_claims, job, replica, replica_set, revision, stateful_set};
 use crate::edit::Edit;
 use crate::kind::{self, Kind};
 use crate::meta::Meta;
@@ -15,11 +15,12 @@ use crate::selector::LabelSelector;
 type LookUp<'a> = &'a dyn Fn(&str, &str, &str) -> Option<Value>;
 
 /// Kind, group and resource.
-const OWNERS: [(&str, &str, &str); 7] = [
+const OWNERS: [(&str, &str, &str); 8] = [
     ("CronJob", "batch", "cronjobs"),
     ("DaemonSet", "apps", "daemonsets"),
     ("Deployment", "apps", "deployments"),
     ("Job", "batch", "jobs"),
+    ("Pod", "", "pods"),
     ("ReplicaSet", "apps", "replicasets"),
     ("ReplicationController", "", "replicationcontrollers"),
     ("StatefulSet", "apps", "statefulsets"),
@@ -95,6 +96,10 @@ fn rebuild(owner: &Value, child: &Value, look_up: LookUp) -> Result<Value, Strin
         ("StatefulSet", "PersistentVolumeClaim") => {
             let mut claims = stateful_set::claims(owner, ordinal(owner, child)?);
             claims.find(|claim| claim.name() == child.name()).ok_or("no template gives its name")?
+        }
+        ("Pod", "PersistentVolumeClaim") => {
+            let mut claims = ephemeral_claims(owner);
+            claims.find(|claim| claim.name() == child.name()).ok_or("no volume gives its name")?
         }
         ("Job", "Pod") if owner.text("/spec/completionMode") == "Indexed" => {
             let completions = owner.integer("/spec/completions").unwrap_or(0);

@@ -12,11 +12,9 @@ use crate::meta::Meta;
 use crate::names;
 use crate::table::{Column, format};
 use crate::validation::Field;
+use crate::volumes::CLASS_ANNOTATION;
 
 const VOLUME_MODES: &[&str] = &["Block", "Filesystem"];
-
-/// The older way to name a storage class, which still wins over the field.
-const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 
 /// The ways to mount a volume, and how tables abbreviate them.
 const ACCESS_MODES: [(&str, &str); 4] = [

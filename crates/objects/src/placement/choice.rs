@@ -1,6 +1,6 @@
 //! Which nodes a pod asks for.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::meta::Meta;
 use crate::selector::LabelSelector;
@@ -38,16 +38,36 @@ impl NodeChoice {
     /// The choice in a pod or a pod template.
     pub fn read(pod: &Value) -> Self {
         let affinity = pod.at("/spec/affinity/nodeAffinity");
-        let required = &affinity[REQUIRED];
-        let terms = required.items("/nodeSelectorTerms").iter().filter_map(Term::read);
         let preferred = affinity.items(PREFERRED).iter().filter_map(|preference| {
             preference.integer("/weight").zip(Term::read(&preference["preference"]))
         });
         Self {
             selector: LabelSelector::from_labels(pod.at("/spec/nodeSelector")).ok(),
-            required: (!required.is_null()).then(|| terms.collect()),
             preferred: preferred.collect(),
+            ..Self::requiring(&affinity[REQUIRED])
         }
+    }
+
+    /// The nodes that a `NodeSelector` selects, which are all if it is null.
+    pub fn requiring(required: &Value) -> Self {
+        let terms = required.items("/nodeSelectorTerms").iter().filter_map(Term::read);
+        Self {
+            selector: Some(LabelSelector::default()),
+            required: (!required.is_null()).then(|| terms.collect()),
+            preferred: Vec::new(),
+        }
+    }
+
+    /// The nodes in any of a StorageClass's `allowedTopologies`, which are all if it has none.
+    pub fn of_topologies(topologies: &[Value]) -> Self {
+        let within =
+            |it: &Value| json!({"key": it["key"], "operator": "In", "values": it["values"]});
+        let terms = topologies.iter().map(|topology| {
+            let expressions = topology.items("/matchLabelExpressions").iter().map(within);
+            json!({"matchExpressions": Value::from_iter(expressions)})
+        });
+        let required = json!({"nodeSelectorTerms": Value::from_iter(terms)});
+        Self::requiring(if topologies.is_empty() { &Value::Null } else { &required })
     }
 
     /// Whether the pod may run on `node`, taints aside.

@@ -75,11 +75,8 @@ pub fn references(pod: &Value) -> BTreeSet<Reference> {
         search(container.items("/env"), IN_ENV);
         search(container.items("/envFrom"), IN_ENV_FROM);
     }
-    found.extend(volumes.iter().filter(|volume| volume.has("/ephemeral")).map(|volume| {
-        Reference {
-            to: Referent::VolumeClaim,
-            name: format!("{}-{}", pod.name(), volume.text("/name")),
-        }
-    }));
+    let ephemeral = volumes.iter().filter(|volume| volume.has("/ephemeral"));
+    let claims = ephemeral.filter_map(|volume| super::claim_of(pod.name(), volume));
+    found.extend(claims.map(|name| Reference { to: Referent::VolumeClaim, name }));
     found
 }

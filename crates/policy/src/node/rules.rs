@@ -2,6 +2,7 @@
 
 use objects::enrolment::{ENROLMENTS, GROUP as BULKHEAD};
 use objects::placement::Taint;
+use objects::volumes::local::DISCARD_FIELD;
 
 use super::Owners;
 use super::pods::Use;
@@ -106,6 +107,14 @@ pub(crate) fn rule(state: &State, node: &str, request: &Request, target: &Resour
         (DEVICES, "resourceslices", "", _) if ask.selects_own() => allow(vec![ask.on_node()]),
         (DEVICES, "resourceslices", "", "get" | "update" | "patch" | "delete") => {
             ask.owned(&index.slices, vec![ask.on_node()])
+        }
+        ("", "persistentvolumes", "", "list" | "watch")
+            if target.fields.exact(DISCARD_FIELD) == Some(node) =>
+        {
+            allow(vec![])
+        }
+        ("", "persistentvolumes", "", "delete") => {
+            ask.owned(&index.discards, vec![Condition::DiscardedOn(node.to_owned())])
         }
 
         // What all nodes share.

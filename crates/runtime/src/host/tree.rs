@@ -40,7 +40,7 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
 /// Of a tree that is changing, some may go uncounted. A missing path takes nothing.
 pub fn measure_tree(path: &Path) -> io::Result<DiskUsage> {
     let (mut usage, mut linked) = (DiskUsage::default(), HashSet::new());
-    survey(path, |_, about| {
+    survey_tree(path, |_, about| {
         if about.st_nlink < 2 || is_folder(about) || linked.insert(about.st_ino) {
             usage.bytes += about.st_blocks.unsigned_abs() * 512;
             usage.inodes += 1;
@@ -51,7 +51,7 @@ pub fn measure_tree(path: &Path) -> io::Result<DiskUsage> {
 }
 
 /// Shows `look` the path and all below it, each by a path that only its last part could redirect.
-pub(crate) fn survey(
+pub fn survey_tree(
     path: &Path,
     mut look: impl FnMut(&Path, &Stat) -> io::Result<()>,
 ) -> io::Result<()> {

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use super::Request;
 use crate::host::layout::sandbox_file::SHARED_MEMORY;
 use crate::host::set;
-use crate::host::tree::survey;
+use crate::host::tree::survey_tree;
 use crate::{Error, Result, SandboxId, SeLinux, Step};
 
 const CATEGORIES: u32 = 1024;
@@ -29,7 +29,7 @@ impl FileLabel {
     }
 
     fn give_to(&self, tree: &Path) -> io::Result<()> {
-        survey(tree, |path, _| {
+        survey_tree(tree, |path, _| {
             match lsetxattr(path, "security.selinux", self.0.as_bytes(), XattrFlags::empty()) {
                 // Such a file system has one label, which the node's policy chooses.
                 Ok(()) | Err(Errno::NOTSUP) => Ok(()),

@@ -1,7 +1,7 @@
 //! The finalizers that keep storage while it is in use.
 
 use objects::meta::Meta;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::harness::Stage;
 use super::{Scenario, scenarios};
@@ -29,17 +29,22 @@ fn claim_outlasts_its_pod_and_a_class_its_claim(stage: &Stage<'_>) {
 }
 
 fn volume_stays_while_it_is_bound(stage: &Stage<'_>) {
-    let phase = |phase: &str| -> Value { json!({"status": {"phase": phase}}) };
-    let [bound, free] = ["Bound", "Available"].map(|state| {
-        let name = format!("{}-{}", stage.namespace, state.to_lowercase());
-        let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}});
+    let (size, modes) = (json!({"storage": "1Gi"}), ["ReadWriteOnce"]);
+    let [bound, free] = [("bound", "Bound"), ("free", "Available")].map(|(class, phase)| {
+        let name = format!("{}-{class}", stage.namespace);
+        let spec = json!({"accessModes": modes, "capacity": size, "storageClassName": name, "hostPath": {"path": "/data"}});
         stage.create("persistentvolumes", &json!({"metadata": {"name": name}, "spec": spec}));
+        if phase == "Bound" {
+            let spec = json!({"accessModes": modes, "resources": {"requests": size}, "storageClassName": name});
+            stage.create("persistentvolumeclaims", &json!({"metadata": {"name": "data"}, "spec": spec}));
+        }
         let volume = format!("persistentvolumes/{name}");
-        stage.patch(&format!("{volume}/status"), &phase(state));
+        stage.wait_for(&volume, phase, |it| it["status"]["phase"] == phase);
         stage.delete(&volume);
         volume
     });
     stage.wait_until_gone(&free);
-    stage.patch(&format!("{bound}/status"), &phase("Released"));
+    assert!(stage.get(&bound).is_terminating());
+    stage.delete("persistentvolumeclaims/data");
     stage.wait_until_gone(&bound);
 }

@@ -5,13 +5,14 @@ use serde_json::Value;
 
 use super::{VOLUME_MODES, access_modes, access_modes_text, class_name, phase_column};
 use crate::edit::Edit;
-use crate::kind::{Kind, Subresource, Write};
+use crate::kind::{Kind, SelectableField, Subresource, Write};
 use crate::kinds::pod::{self, Holder};
 use crate::kinds::resources;
 use crate::meta::Meta;
 use crate::names;
 use crate::table::{Column, format};
 use crate::validation::{Field, labels};
+use crate::volumes::local;
 
 const PHASE_TIME: &str = "/status/lastPhaseTransitionTime";
 
@@ -37,6 +38,9 @@ pub(super) fn kind() -> Kind {
         .cluster_scoped()
         .short_name("pv")
         .returned_by_delete()
+        .with_field(SelectableField::new(local::DISCARD_FIELD, |volume| {
+            local::discarding_node(volume).unwrap_or_default().into()
+        }))
         .with_columns([
             Column::text_or("Capacity", "/spec/capacity/storage", "0"),
             Column::new("Access Modes", |volume| access_modes_text(volume.at("/spec/accessModes"))),

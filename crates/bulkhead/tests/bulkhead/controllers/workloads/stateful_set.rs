@@ -43,8 +43,7 @@ fn claims_outlive_their_pods_unless_the_policy_says_otherwise(stage: &Stage) {
     let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": size}});
     let spec =
         json!({"replicas": 3, "podManagementPolicy": "Parallel", "volumeClaimTemplates": [claim]});
-    let created = stage.admin.post(&stage.path("statefulsets"), &workload(spec, json!({})));
-    assert!(created.headers["warning"].to_str().unwrap().contains("not bound"));
+    stage.create("statefulsets", &workload(spec, json!({})));
     let pods = stage.wait_for_list("pods", "made", |pods| pods.len() == 3);
     assert_eq!(pods[1].text("/spec/volumes/0/persistentVolumeClaim/claimName"), "data-web-1");
     stage.kubectl(&["scale", WEB, "--replicas=2"]);
