@@ -6,9 +6,11 @@
 //! - [`cluster`] runs Bulkhead and [`stock`] runs stock Kubernetes, each as a [`process`].
 //!   [`kubectl`] and [`client`] talk to either, and [`wait`] waits for what they do.
 //! - [`fleet`] gives either of them simulated nodes, and [`etcd`] or a [`gate`] a store.
+//! - [`containerd`] is a container engine for an agent or a kubelet.
 
 pub mod client;
 pub mod cluster;
+pub mod containerd;
 pub mod etcd;
 pub mod fleet;
 pub mod gate;

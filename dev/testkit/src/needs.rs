@@ -44,6 +44,14 @@ pub fn program(name: &str) -> Option<PathBuf> {
         .or_else(|| skip(&format!("it needs {name}, which scripts/test installs")))
 }
 
+/// The test needs the folder of the reference CNI plugins, such as `bridge` and `host-local`.
+pub fn cni_plugins() -> Option<PathBuf> {
+    let installed = installed_programs().map(|programs| programs.with_file_name("cni"));
+    (installed.into_iter().chain(["/opt/cni/bin", "/usr/lib/cni"].map(PathBuf::from)))
+        .find(|folder| folder.join("bridge").is_file())
+        .or_else(|| skip("it needs the CNI plugins, which scripts/test installs"))
+}
+
 /// The test needs a folder of public fixtures, which are kept outside the repository.
 pub fn corpus(folder: &str) -> Option<PathBuf> {
     let beside_checkout = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
