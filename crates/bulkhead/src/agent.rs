@@ -54,14 +54,14 @@ pub(crate) fn run(arguments: Arguments, log: LevelFilter) -> ExitCode {
 }
 
 fn serve(arguments: Arguments) -> Result<()> {
-    // A node that cannot run containers should leave nothing of root's in the data folder.
-    runtime::preflight()?;
     block_on(async {
         // Ctrl-C reaches the whole process group, and `up` decides what follows. Unlike an ignored
         // signal, a handled one is not passed down to containers.
         let _interrupts = signal(SignalKind::interrupt())?;
         // Nor may a closing terminal cut short the stopping of pods.
         let _hangups = signal(SignalKind::hangup())?;
+        // A node that cannot run containers should leave nothing of root's in the data folder.
+        node::preflight(&arguments.settings).await?;
         Ok(node::run(arguments.into_config(), listen_for_order()?).await?)
     })
 }

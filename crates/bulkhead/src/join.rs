@@ -49,7 +49,7 @@ pub(crate) fn run(arguments: Arguments, log: LevelFilter) -> Result<()> {
     let token = token.filter(|token| !token.trim().is_empty());
     let invitation = token.map(|token| token.parse::<Invitation>()).transpose()?;
     // A machine that cannot run containers must not spend the token.
-    runtime::preflight()?;
+    agent::block_on(async { Ok(node::preflight(&settings).await?) })?;
     let folder = DataFolder::lock(&data_dir)?;
     ensure!(
         !folder.admin_kubeconfig().exists(),

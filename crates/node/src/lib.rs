@@ -10,6 +10,7 @@
 //! - A worker makes [`volumes`] and each [`container`] from the pod and its [`sources`], keeps its
 //!   files in the data [`folder`] and its [`logs`] outside, and tells of it all in [`events`].
 //! - [`eviction`] ends the pods that the node cannot afford, as the [`Settings`] say.
+//! - `engine` opens the built-in runtime or a CRI socket, once [`preflight`] has passed.
 //! - `credential` takes up a renewed certificate, and notices that the node has been revoked.
 //! - `clean_up` stops the pods that have no worker, and `images` removes the images that none uses.
 
@@ -20,6 +21,7 @@ mod clean_up;
 mod confidential;
 pub mod container;
 mod credential;
+mod engine;
 pub mod events;
 pub mod eviction;
 pub mod folder;
@@ -48,6 +50,7 @@ use tokio_util::task::TaskTracker;
 
 use self::agent::Agent;
 pub use self::confidential::Confidential;
+pub use self::engine::preflight;
 use self::events::Recorder;
 use self::folder::DataFolder;
 use self::ledger::Ledger;
@@ -116,10 +119,9 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
     let folder = DataFolder::open(&config.data_dir).await?;
     let settings = config.settings;
     let logs = Logs::open(&settings.log_root)?;
-    let (engine, max_layer) = (folder.runtime(), settings.max_layer_size);
-    let runtime = Box::new(runtime::Builtin::open(&engine, config.shim, max_layer).await?);
+    let runtime = engine::open(&folder.runtime(), config.shim, &settings).await?;
     let (events, sending_events) = Recorder::new(client.clone(), config.node_name.clone());
-    let machine = Arc::new(Machine::measure(config.node_name, folder.path(), &settings));
+    let machine = Arc::new(Machine::measure(config.node_name, folder.path(), &*runtime, &settings));
     let agent = Arc::new(Agent {
         sources: sources::Watches::new(client.clone(), settings.secret_memory),
         secret_memory: Budget::new(settings.secret_memory),
@@ -154,10 +156,11 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
         .then(|_| std::future::pending::<Infallible>())
     );
 
-    let upkeep = futures::future::join3(
+    let upkeep = futures::future::join4(
         eviction::relieve(&agent, &directory, &readiness),
         eviction::enforce_limits(&agent, &directory),
         images::clean_up(&agent),
+        engine::tend(&agent, &readiness),
     );
 
     let name = &agent.machine.name;

@@ -40,8 +40,12 @@ impl Logs {
 
     /// Where all the logs of a container are.
     pub fn folder(&self, pod: &Pod, container: &str) -> io::Result<PathBuf> {
+        child(&self.of_pod(pod)?, container)
+    }
+
+    pub(crate) fn of_pod(&self, pod: &Pod) -> io::Result<PathBuf> {
         let name = file_name(&format!("{}_", pod.namespace()), pod, &format!("_{}", pod.uid()))?;
-        child(&self.pods.join(name), container)
+        Ok(self.pods.join(name))
     }
 
     pub(crate) fn file(&self, pod: &Pod, container: &str, attempt: u32) -> io::Result<PathBuf> {

@@ -68,6 +68,9 @@ pub struct Settings {
     /// A Docker config.json whose logins serve every pod on the node
     #[arg(long, help_heading = HEADING, value_name = "FILE", value_parser = docker_config)]
     pub docker_config: Option<PathBuf>,
+    /// Run containers with the containerd at this socket, and not with the built-in runtime
+    #[arg(long, help_heading = HEADING, value_name = "SOCKET", value_parser = socket)]
+    pub cri_endpoint: Option<PathBuf>,
     /// Where the seccomp profiles of type Localhost are
     #[arg(long, help_heading = HEADING, value_name = "FOLDER", value_parser = absolute)]
     #[arg(default_value = "/var/lib/kubelet/seccomp")]
@@ -93,6 +96,7 @@ impl Settings {
             image_maximum_gc_age,
             image_gc_high_threshold,
             docker_config,
+            cri_endpoint,
             seccomp_profile_root,
         } = self;
         let mut flags = vec![
@@ -111,6 +115,7 @@ impl Settings {
             flag("image-gc-high-threshold", image_gc_high_threshold.to_string()),
             flag("seccomp-profile-root", seccomp_profile_root),
         ];
+        flags.extend(cri_endpoint.iter().map(|path| flag("cri-endpoint", path)));
         flags.extend(docker_config.iter().map(|path| flag("docker-config", path)));
         flags
     }
@@ -132,6 +137,15 @@ pub(crate) fn bytes(text: &str) -> Result<u64, String> {
 
 fn absolute(text: &str) -> Result<PathBuf, String> {
     std::path::absolute(text).map_err(|error| error.to_string())
+}
+
+/// A path, with or without the `unix://` that a kubelet wants.
+fn socket(text: &str) -> Result<PathBuf, String> {
+    let path = text.strip_prefix("unix://").unwrap_or(text);
+    match path.is_empty() || path.contains("://") {
+        true => Err("give a socket's path, such as /run/containerd/containerd.sock".into()),
+        false => absolute(path),
+    }
 }
 
 fn docker_config(text: &str) -> Result<PathBuf, String> {

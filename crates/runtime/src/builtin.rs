@@ -7,10 +7,10 @@ mod attach;
 mod containers;
 mod engine;
 mod exec;
-mod namespaces;
+pub(crate) mod namespaces;
 mod sandboxes;
-mod sysctls;
-mod validation;
+pub(crate) mod sysctls;
+pub(crate) mod validation;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -21,12 +21,12 @@ use async_trait::async_trait;
 use tokio::net::TcpStream;
 
 use crate::host::control::Order;
-use crate::host::layout::{Claim, Layout};
+use crate::host::layout::{Claim, Layout, sandbox_file};
 use crate::host::{blocking, outcome};
 use crate::{
     AttachSpec, Container, ContainerId, ContainerSpec, Credentials, DiskUsage, Exec, ExecSpec,
     Exit, Image, MemoryAccount, PullProgress, Result, Runtime, Sandbox, SandboxId, SandboxSpec,
-    Step, Usage, preflight, shim,
+    Step, Usage, cri, preflight, shim,
 };
 use engine::Engine;
 use sandboxes::Record;
@@ -41,6 +41,7 @@ impl Builtin {
     /// Takes over `folder`, which is made if need be, and whatever still runs from it. An image
     /// with a layer that unpacks to more than `max_layer_bytes` is refused.
     pub async fn open(folder: &Path, shim: shim::Command, max_layer_bytes: u64) -> Result<Self> {
+        cri::check_unused(folder)?;
         preflight()?;
         let (layout, claim) = Layout::open(folder)?;
         let engine = Engine::new(layout, shim, max_layer_bytes)?;
@@ -103,7 +104,7 @@ impl Runtime for Builtin {
 
     async fn connect(&self, sandbox: &SandboxId, address: SocketAddr) -> Result<TcpStream> {
         let Record { spec, folder, .. } = Record::find(&self.engine.layout, sandbox)?;
-        let network = (!spec.host_network).then_some(folder);
+        let network = (!spec.host_network).then(|| folder.join(sandbox_file::NETWORK));
         let socket = blocking(move || namespaces::socket(network.as_deref(), address)).await;
         let socket = socket.step("enter the pod's network")?;
         socket.connect(address).await.step(format!("connect to {address}"))

@@ -25,8 +25,8 @@ use clean_up::{Pin, Pins};
 pub(crate) use digest::{Digest, hex};
 pub(crate) use manifest::{Defaults, Platform};
 use pull::Pull;
-use reference::Reference;
 pub use reference::registry_and_repository;
+pub(crate) use reference::{Reference, Version};
 
 pub(crate) struct Images {
     layout: Layout,

@@ -95,6 +95,17 @@ pub trait Runtime: Send + Sync + 'static {
     /// Starts one more command in a container. One that has ended is [`Error::NotFound`].
     async fn exec(&self, id: &ContainerId, spec: ExecSpec) -> Result<Exec>;
 
+    /// Runs a command with no input to its end, and keeps at most `max_bytes` of its output.
+    /// Cancelling this kills the command.
+    async fn run(
+        &self,
+        id: &ContainerId,
+        command: Vec<String>,
+        max_bytes: usize,
+    ) -> Result<ExecOutput> {
+        self.exec(id, ExecSpec::new(command)).await?.output(max_bytes).await
+    }
+
     /// Joins a container's own command, from now on. Dropping the result ends nothing but an input
     /// that is [`Console::stdin_once`]; the end of any other input detaches. Waiting gives 0.
     async fn attach(&self, id: &ContainerId, spec: AttachSpec) -> Result<Exec>;
@@ -113,6 +124,11 @@ pub trait Runtime: Send + Sync + 'static {
 
     /// Kills a container and forgets it; its log files stay. An unknown one is no error.
     async fn remove_container(&self, id: &ContainerId) -> Result<()>;
+
+    /// Does what the engine needs done every few seconds. An error says that it cannot run pods.
+    async fn tend(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Removes every sandbox, leaving no process, mount, link or cgroup. Cached images stay.
     async fn tear_down(&self) -> Result<()>;

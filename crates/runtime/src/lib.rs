@@ -8,8 +8,11 @@
 //! starts one [`shim`] for each container: a process that outlives the agent, sets the container
 //! up, writes its log, runs further commands in it and records its end. The two meet only in the
 //! data folder, which `host` describes along with the rest of the machine.
+//!
+//! [`Cri`] is the other engine: a client of containerd.
 
 mod builtin;
+mod cri;
 mod host;
 mod images;
 mod interface;
@@ -17,6 +20,7 @@ pub mod logs;
 pub mod shim;
 
 pub use builtin::Builtin;
+pub use cri::Cri;
 pub use host::preflight::preflight;
 pub use host::tree::{measure_tree, remove_tree, survey_tree};
 pub use images::registry_and_repository;

@@ -3,7 +3,7 @@
 //! Each record is a line: `TIME STREAM TAG TEXT`. The tag is `F` where the container ended a line,
 //! and `P` where the line goes on in the stream's next record.
 
-mod files;
+pub(crate) mod files;
 mod reader;
 mod writer;
 

@@ -7,9 +7,9 @@
 //!
 //! The same program starts the `reaper` of a pod whose containers share their processes.
 
-mod apparmor;
+pub(crate) mod apparmor;
 mod attach;
-mod capabilities;
+pub(crate) mod capabilities;
 mod devices;
 mod exec;
 mod executor;
@@ -18,9 +18,9 @@ mod mounts;
 mod process;
 mod reaper;
 mod rootfs;
-mod seccomp;
-mod selinux;
-mod spec;
+pub(crate) mod seccomp;
+pub(crate) mod selinux;
+pub(crate) mod spec;
 mod start;
 mod stdio;
 mod supervisor;

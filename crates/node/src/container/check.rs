@@ -12,7 +12,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{self, Container, LifecycleHandler};
-use runtime::{ContainerId, ExecOutput, ExecSpec, SandboxId};
+use runtime::{ContainerId, ExecOutput, SandboxId};
 use tokio::net::TcpStream;
 use tracing::warn;
 
@@ -115,10 +115,7 @@ impl Checker<'_> {
     }
 
     async fn exec(&self, command: Vec<String>) -> Result<ExecOutput, Failure> {
-        let run = async {
-            self.agent.runtime.exec(self.id, ExecSpec::new(command)).await?.output(MOST_BYTES).await
-        };
-        run.await.map_err(|error| match error {
+        self.agent.runtime.run(self.id, command, MOST_BYTES).await.map_err(|error| match error {
             runtime::Error::Exec(_) | runtime::Error::InvalidSpec(_) => error.into(),
             other => Failure::Runtime(other),
         })

@@ -16,6 +16,9 @@ pub fn sandbox(pod: &Pod) -> SandboxSpec {
         pod.spec.security_context.iter().flat_map(|context| context.sysctls.iter().flatten());
     SandboxSpec {
         share_processes: pod.spec.share_process_namespace == Some(true),
+        privileged: pod.containers().any(|(_, container)| {
+            container.security_context.as_ref().is_some_and(|own| own.privileged == Some(true))
+        }),
         own_users: pod.spec.host_users == Some(false),
         sysctls: sysctls.map(|sysctl| (sysctl.name.clone(), sysctl.value.clone())).collect(),
         ..SandboxSpec::default()

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::IpAddr;
 use std::path::Path;
 
+use runtime::Runtime;
 use serde_json::{Value, json};
 
 use super::{Amounts, address};
@@ -16,13 +17,20 @@ pub struct Machine {
     pub name: String,
     /// The address by which others reach it.
     pub address: IpAddr,
+    /// Its container engine, as `NAME://VERSION`.
+    pub runtime: String,
     pub capacity: Amounts,
     /// The part of that which pods may request.
     pub allocatable: Amounts,
 }
 
 impl Machine {
-    pub(crate) fn measure(name: String, data_dir: &Path, settings: &Settings) -> Self {
+    pub(crate) fn measure(
+        name: String,
+        data_dir: &Path,
+        runtime: &dyn Runtime,
+        settings: &Settings,
+    ) -> Self {
         let system = rustix::system::sysinfo();
         let disk = rustix::fs::statvfs(data_dir);
         let capacity = Amounts {
@@ -32,7 +40,8 @@ impl Machine {
             pods: settings.max_pods.into(),
         };
         let address = address::own().into();
-        Self { name, address, capacity, allocatable: capacity.less_reserves(settings) }
+        let runtime = format!("{}://{}", runtime.name(), runtime.version());
+        Self { name, address, runtime, capacity, allocatable: capacity.less_reserves(settings) }
     }
 
     /// The only labels that a node may give itself.
@@ -64,7 +73,7 @@ impl Machine {
                 "machineID": read("/etc/machine-id"),
                 "systemUUID": read("/sys/class/dmi/id/product_uuid"),
                 "bootID": read("/proc/sys/kernel/random/boot_id"),
-                "containerRuntimeVersion": format!("bulkhead://{version}"),
+                "containerRuntimeVersion": self.runtime,
                 "kubeletVersion": format!("v1.34.0+bulkhead.{version}"),
             },
         })

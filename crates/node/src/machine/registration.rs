@@ -28,6 +28,7 @@ const SETTLING: Duration = Duration::from_secs(2);
 pub(crate) struct Readiness {
     pub(crate) tunnel_is_up: bool,
     pub(crate) pods_are_listed: bool,
+    pub(crate) runtime_is_down: bool,
     pub(crate) stopping: bool,
     pub(crate) pressures: Pressures,
 }
@@ -48,6 +49,9 @@ impl Readiness {
         let not_ready = |message| ["False", "KubeletNotReady", message];
         match self {
             Self { stopping: true, .. } => not_ready("the agent was stopped, and its pods with it"),
+            Self { runtime_is_down: true, .. } => {
+                not_ready("the container runtime does not answer")
+            }
             Self { pods_are_listed: false, .. } => not_ready("the agent has not listed its pods"),
             Self { tunnel_is_up: false, .. } => not_ready("the agent has not opened its tunnel"),
             _ => ["True", "KubeletReady", "the agent is ready for pods"],

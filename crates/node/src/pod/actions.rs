@@ -128,6 +128,7 @@ impl Performer {
             host_network: pod.spec.host_network == Some(true),
             host_pid: pod.spec.host_pid == Some(true),
             host_ipc: pod.spec.host_ipc == Some(true),
+            log_folder: self.agent.logs.of_pod(&pod)?,
             resources: resources::of_pod(&pod, self.agent.settings.pod_max_pids),
             ..security::sandbox(&pod)
         };

@@ -15,7 +15,13 @@ pub(crate) fn noon() -> Timestamp {
 pub(crate) fn machine() -> Machine {
     let address = [10, 0, 0, 7].into();
     let all = Amounts { processors: 4, memory: 1 << 30, storage: 1 << 40, pods: 3 };
-    Machine { name: "edge".into(), address, capacity: all, allocatable: all }
+    Machine {
+        name: "edge".into(),
+        address,
+        runtime: "test://1".into(),
+        capacity: all,
+        allocatable: all,
+    }
 }
 
 /// The pod `shop/web`. Unless `spec` says otherwise it has one container, `app`.

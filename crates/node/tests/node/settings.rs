@@ -19,7 +19,7 @@ fn parse(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Setting
 #[test]
 fn settings_reach_another_process_unchanged() {
     let chosen = ["--secret-memory=1.5Gi", "--log-root=-a b", "--eviction-hard=pid.available<0.5%"];
-    for flags in [&[][..], &chosen, &["--eviction-hard="]] {
+    for flags in [&[][..], &chosen, &["--eviction-hard=", "--cri-endpoint=unix:///a b"]] {
         let settings = parse(flags).unwrap();
         assert_eq!(parse(settings.to_arguments()).unwrap(), settings);
     }
@@ -42,6 +42,7 @@ fn thresholds_are_amounts_or_shares_and_one_that_is_left_out_is_off() {
 fn a_bad_value_is_named() {
     for (flag, complaint) in [
         ("--secret-memory=64m", "\"64m\" is not a size"),
+        ("--cri-endpoint=tcp://a:1", "give a socket's path"),
         ("--secret-memory=-1", "\"-1\" is not a size"),
         ("--eviction-hard=memory.available", "is not like"),
         ("--eviction-hard=memory<1", "none of memory.available, nodefs.available"),

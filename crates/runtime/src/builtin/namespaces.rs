@@ -47,10 +47,10 @@ pub(super) fn keep(about: &Path, name: &str, folder: &Path) -> io::Result<()> {
     Ok(mount_bind(about.join("ns").join(name), folder.join(name))?)
 }
 
-/// A socket that belongs to the network of the sandbox in `folder`, or else to the host's.
-pub(super) fn socket(folder: Option<&Path>, peer: SocketAddr) -> io::Result<TcpSocket> {
+/// A socket that belongs to the network whose namespace is at this path, or else to the host's.
+pub(crate) fn socket(network: Option<&Path>, peer: SocketAddr) -> io::Result<TcpSocket> {
     on_own_thread(|| {
-        folder.map_or(Ok(()), |folder| enter(&folder.join(NETWORK)))?;
+        network.map_or(Ok(()), enter)?;
         if peer.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }
     })
 }

@@ -23,12 +23,15 @@ pub(super) fn is_confined(name: &str, spec: &SandboxSpec) -> bool {
     is_plain && ((of_ipc && !spec.host_ipc) || (path.starts_with("net/") && !spec.host_network))
 }
 
+/// Of those that name one setting, the last counts.
+pub(crate) fn with_defaults(spec: &SandboxSpec) -> impl Iterator<Item = (&str, &str)> {
+    let defaults = NETWORK_DEFAULTS.into_iter().filter(|_| !spec.host_network);
+    defaults.chain(spec.sysctls.iter().map(|(name, value)| (&**name, &**value)))
+}
+
 /// The calling thread is in the sandbox's namespaces, and must end afterwards.
 pub(super) fn apply(spec: &SandboxSpec, ids: Option<IdRange>) -> io::Result<()> {
-    let defaults = NETWORK_DEFAULTS.into_iter().filter(|_| !spec.host_network);
-    for (name, value) in
-        defaults.chain(spec.sysctls.iter().map(|(name, value)| (&**name, &**value)))
-    {
+    for (name, value) in with_defaults(spec) {
         write(&path(name), value, ids).map_err(|error| {
             io::Error::other(format!("the sysctl {name:?} cannot be {value:?}: {error}"))
         })?;
@@ -57,7 +60,7 @@ fn write(path: &str, value: &str, ids: Option<IdRange>) -> io::Result<()> {
 }
 
 /// Parts are divided by dots or by slashes, whichever comes first; the other stands for a dot.
-fn path(name: &str) -> String {
+pub(crate) fn path(name: &str) -> String {
     if name.chars().find(|letter| matches!(letter, '.' | '/')) == Some('/') {
         return name.to_owned();
     }

@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 use super::sysctls;
 use crate::{ContainerSpec, Error, Mount, Resources, Result, SandboxSpec};
 
-pub(super) fn sandbox(spec: &SandboxSpec) -> Result<()> {
+pub(crate) fn sandbox(spec: &SandboxSpec) -> Result<()> {
     let fits = spec.hostname.len() <= 64 && !spec.hostname.contains(char::is_control);
     require(fits, || {
         format!("the hostname {:?} must be at most 64 printable bytes", spec.hostname)
@@ -26,7 +26,7 @@ pub(super) fn sandbox(spec: &SandboxSpec) -> Result<()> {
     resources(spec.resources)
 }
 
-pub(super) fn container(spec: &ContainerSpec) -> Result<()> {
+pub(crate) fn container(spec: &ContainerSpec) -> Result<()> {
     let has_nul = spec.command.iter().chain(&spec.args).any(|word| word.contains('\0'));
     require(!has_nul, || "the command or an argument holds a NUL byte".to_owned())?;
     for variable in &spec.env {
@@ -58,6 +58,6 @@ fn mount(Mount { source, destination, .. }: &Mount) -> Result<()> {
     require(fits && !is_kernel, || format!("cannot mount at {destination:?}: choose another path"))
 }
 
-fn require(holds: bool, problem: impl FnOnce() -> String) -> Result<()> {
+pub(crate) fn require(holds: bool, problem: impl FnOnce() -> String) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::InvalidSpec(problem())) }
 }

@@ -3,11 +3,12 @@
 //! A data folder has one, with one for each sandbox in it, and in those one for each container.
 
 mod devices;
-mod limits;
+pub(crate) mod limits;
 mod usage;
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -98,6 +99,32 @@ impl Cgroup {
             own_hierarchies(&memberships, &String::from_utf8_lossy(&mounts))
         };
         Ok(Self { hierarchies, path: PathBuf::new() })
+    }
+
+    /// The root of every hierarchy, from which other engines count their paths.
+    pub(crate) fn root() -> io::Result<Self> {
+        if statfs(MOUNT)?.f_type == libc::CGROUP2_SUPER_MAGIC {
+            return Self::base();
+        }
+        // Each is named for its controllers, and the links repeat some.
+        let hierarchy = |mount: PathBuf| {
+            let controllers = mount.file_name()?.to_str()?.split(',').map(str::to_owned).collect();
+            (!mount.is_symlink()).then(|| Hierarchy { base: mount.clone(), mount, controllers })
+        };
+        let hierarchies = children(Path::new(MOUNT))?.into_iter().filter_map(hierarchy).collect();
+        Ok(Self { hierarchies, path: PathBuf::new() })
+    }
+
+    /// The names of its children. It has none if it does not exist.
+    pub(crate) fn child_names(&self) -> Vec<String> {
+        let entries = self.folder_of("pids").and_then(|folder| children(&folder).ok());
+        let folders = entries.into_iter().flatten().filter(|entry| entry.is_dir());
+        folders.filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned())).collect()
+    }
+
+    /// A pidfd for the first of its processes.
+    pub(crate) fn first_process(&self) -> Option<OwnedFd> {
+        open_members(&self.folder_of("pids")?, 1).ok()?.pop()
     }
 
     pub(crate) fn check_writable(&self) -> io::Result<()> {
@@ -193,20 +220,27 @@ fn clear(folder: &Path) -> io::Result<()> {
     if fs::remove_dir(folder).is_ok() {
         return Ok(());
     }
+    for process in open_members(folder, 256)? {
+        let _ = pidfd_send_signal(process, Signal::KILL);
+    }
+    // A privileged container may have made cgroups of its own.
+    children(folder)?.iter().filter(|child| child.is_dir()).try_for_each(|child| clear(child))?;
+    fs::remove_dir(folder)
+}
+
+fn open_members(folder: &Path, most: usize) -> io::Result<Vec<OwnedFd>> {
     let members = || -> io::Result<Vec<Pid>> {
         let list = fs::read_to_string(folder.join("cgroup.procs"))?;
         Ok(list.lines().filter_map(|line| Pid::from_raw(line.parse().ok()?)).collect())
     };
     // A process that is still listed after it was opened is not a stranger with a reused id.
     let open = |pid| Some((pid, pidfd_open(pid, PidfdFlags::empty()).ok()?));
-    let opened: Vec<_> = members()?.into_iter().filter_map(open).take(256).collect();
+    let opened: Vec<_> = members()?.into_iter().filter_map(open).take(most).collect();
     let listed = members()?;
-    for (_, process) in opened.iter().filter(|(pid, _)| listed.contains(pid)) {
-        let _ = pidfd_send_signal(process, Signal::KILL);
-    }
-    // A privileged container may have made cgroups of its own.
-    children(folder)?.iter().filter(|child| child.is_dir()).try_for_each(|child| clear(child))?;
-    fs::remove_dir(folder)
+    Ok(opened
+        .into_iter()
+        .filter_map(|(pid, process)| listed.contains(&pid).then_some(process))
+        .collect())
 }
 
 fn own_hierarchies(memberships: &str, mounts: &str) -> Vec<Hierarchy> {

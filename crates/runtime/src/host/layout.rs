@@ -40,6 +40,11 @@ impl Layout {
         Ok((layout, claim))
     }
 
+    /// Whether the built-in engine has pods in a folder, which is left as it is.
+    pub(crate) fn has_sandboxes(folder: &Path) -> bool {
+        children(&Self(folder.to_owned()).sandboxes()).is_ok_and(|found| !found.is_empty())
+    }
+
     fn make_folders(&self) -> io::Result<()> {
         remove_tree(&self.incoming())?;
         let images = [self.references(), self.images(), self.layers(), self.receipts()];

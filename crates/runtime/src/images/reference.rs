@@ -18,26 +18,26 @@ pub fn registry_and_repository(reference: &str) -> Result<String> {
 
 /// An image name with its defaults filled in. Every part is safe in a URL.
 #[derive(Clone, Debug)]
-pub(super) struct Reference {
+pub(crate) struct Reference {
     registry: String,
-    pub(super) repository: String,
-    pub(super) version: Version,
+    pub(crate) repository: String,
+    pub(crate) version: Version,
 }
 
 /// Which image of a repository.
 #[derive(Clone, Debug)]
-pub(super) enum Version {
+pub(crate) enum Version {
     Tag(String),
     Digest(Digest),
 }
 
 impl Reference {
-    pub(super) fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         format!("{}/{}", self.registry, self.repository)
     }
 
     /// The host and port that serve the registry.
-    pub(super) fn authority(&self) -> &str {
+    pub(crate) fn authority(&self) -> &str {
         if self.registry == DOCKER_HUB { "registry-1.docker.io" } else { &self.registry }
     }
 

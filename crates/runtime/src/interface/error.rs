@@ -9,6 +9,9 @@ pub enum Error {
     /// This machine or data folder cannot run containers. Not worth retrying.
     #[error("{0}")]
     Unavailable(String),
+    /// The engine is a service, and does not answer. Retry with backoff.
+    #[error("the container runtime does not answer: {0}")]
+    Unreachable(String),
     /// The text is not an image reference. Not worth retrying.
     #[error("{reference:?} is not an image name: {reason}")]
     InvalidReference { reference: String, reason: String },

@@ -55,7 +55,8 @@ pub struct Exec {
     pub process: Box<dyn ExecProcess>,
 }
 
-/// Dropping it before the command has ended kills the command and its process group.
+/// Dropping it before the command has ended kills the command and its process group. CRI has no
+/// way to do that, so there it only hangs up.
 #[async_trait]
 pub trait ExecProcess: Send + Sync {
     /// The command's exit status, or 128 plus the signal that ended it.

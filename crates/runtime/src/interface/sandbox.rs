@@ -45,6 +45,12 @@ pub struct SandboxSpec {
     pub own_users: bool,
     /// Kernel settings of the pod's own namespaces, by name and value.
     pub sysctls: Vec<(String, String)>,
+    /// Some container of it is privileged.
+    #[serde(default)]
+    pub privileged: bool,
+    /// The folder that its containers' logs are in, or under.
+    #[serde(default)]
+    pub log_folder: PathBuf,
     /// For its containers and the memory of its volumes together.
     pub resources: Resources,
 }

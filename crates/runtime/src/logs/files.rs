@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::host::if_present;
 
-pub(super) fn append(path: &Path) -> io::Result<File> {
+pub(crate) fn append(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).mode(0o640).custom_flags(libc::O_NOFOLLOW).open(path)
 }
 
@@ -22,6 +22,12 @@ pub(super) fn open_all(path: &Path) -> io::Result<Vec<File>> {
 
 /// Ages every file, keeping `max_files` with the new one that it returns.
 pub(super) fn rotate(path: &Path, max_files: u32) -> io::Result<File> {
+    let _locked = set_aside(path, max_files)?;
+    append(path)
+}
+
+/// Ages every file, to leave room for a new one. Readers wait until the result is dropped.
+pub(crate) fn set_aside(path: &Path, max_files: u32) -> io::Result<File> {
     let folder = folder(path)?;
     folder.lock()?;
     for (age, file) in existing(path).iter().enumerate().rev() {
@@ -31,7 +37,7 @@ pub(super) fn rotate(path: &Path, max_files: u32) -> io::Result<File> {
             fs::remove_file(file)?;
         }
     }
-    append(path)
+    Ok(folder)
 }
 
 pub(super) fn remove(path: &Path) -> io::Result<()> {

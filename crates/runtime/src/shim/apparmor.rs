@@ -15,16 +15,13 @@ const PARSERS: [&str; 2] = ["/usr/sbin/apparmor_parser", "/sbin/apparmor_parser"
 
 /// Has the profile apply to every program that this process or its children execute from now on.
 pub(super) fn confine_programs(security: &Security) -> Result<()> {
-    let is_enabled = fs::read("/sys/module/apparmor/parameters/enabled")
-        .is_ok_and(|answer| answer.starts_with(b"Y"));
+    let enabled = require_enabled();
     let parser = || PARSERS.into_iter().map(Path::new).find(|path| path.exists());
     let refuse = |reason: String| Err(Error::InvalidSpec(reason));
     match &security.apparmor {
         AppArmor::Unconfined => Ok(()),
-        AppArmor::WhereAvailable if !is_enabled || parser().is_none() => Ok(()),
-        _ if !is_enabled => refuse(
-            "AppArmor is not enabled on this node: remove the profile, or use another node".into(),
-        ),
+        AppArmor::WhereAvailable if enabled.is_err() || parser().is_none() => Ok(()),
+        _ if enabled.is_err() => enabled,
         AppArmor::Localhost(name) if choose(name)? => Ok(()),
         AppArmor::Localhost(name) => {
             refuse(format!("the AppArmor profile {name:?} is not loaded on this node: load it"))
@@ -35,6 +32,12 @@ pub(super) fn confine_programs(security: &Security) -> Result<()> {
             _ => refuse("the default AppArmor profile needs apparmor_parser on the node".into()),
         },
     }
+}
+
+pub(crate) fn require_enabled() -> Result<()> {
+    let answer = fs::read("/sys/module/apparmor/parameters/enabled").unwrap_or_default();
+    let reason = "AppArmor is not enabled on this node: remove the profile, or use another node";
+    if answer.starts_with(b"Y") { Ok(()) } else { Err(Error::InvalidSpec(reason.to_owned())) }
 }
 
 /// False if no such profile is loaded.

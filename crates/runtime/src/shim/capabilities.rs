@@ -19,7 +19,7 @@ const DEFAULT: Set = Set::AUDIT_WRITE
     .union(Set::SYS_CHROOT);
 
 /// `ALL` applies before single names, and of those a drop wins.
-pub(super) fn resolve(security: &Security) -> Result<Set> {
+pub(crate) fn resolve(security: &Security) -> Result<Set> {
     let (add_all, added) = parse(&security.add_capabilities)?;
     let (drop_all, dropped) = parse(&security.drop_capabilities)?;
     let held = held().step("read the agent's capabilities")?;
@@ -40,7 +40,7 @@ pub(super) fn resolve(security: &Security) -> Result<Set> {
 }
 
 /// As a runtime spec spells them.
-pub(super) fn names(set: Set) -> Vec<String> {
+pub(crate) fn names(set: Set) -> Vec<String> {
     set.iter_names().map(|(name, _)| format!("CAP_{name}")).collect()
 }
 

@@ -36,12 +36,19 @@ pub(super) fn filter(security: &Security, capabilities: CapabilitySet) -> Result
         Seccomp::RuntimeDefault => {
             Filter::for_command(default::rules(capabilities), SECCOMP_RET_ALLOW)
         }
-        Seccomp::Localhost(path) => text(path)
-            .map_err(|error| error.to_string())
-            .and_then(|text| profile::read(&text, capabilities))
-            .map_err(|reason| format!("the seccomp profile {path:?} cannot be used: {reason}")),
+        Seccomp::Localhost(path) => load(path, |text| profile::read(text, capabilities)),
     };
     filter.map(Some).map_err(Error::InvalidSpec)
+}
+
+/// Refuses a profile of which another engine would quietly ignore a part.
+pub(crate) fn require_portable(path: &Path) -> Result<()> {
+    load(path, profile::check_portable).map_err(Error::InvalidSpec)
+}
+
+fn load<T>(path: &Path, read: impl FnOnce(&str) -> Result<T, String>) -> Result<T, String> {
+    let loaded = text(path).map_err(|error| error.to_string()).and_then(|text| read(&text));
+    loaded.map_err(|reason| format!("the seccomp profile {path:?} cannot be used: {reason}"))
 }
 
 fn text(path: &Path) -> io::Result<String> {

@@ -39,16 +39,21 @@ impl FileLabel {
     }
 }
 
-/// Has the label apply to every program that this process or its children execute from now on, and
-/// gives the pod's own volumes the label that goes with it.
-pub(super) fn confine_programs(request: &Request) -> Result<Option<FileLabel>> {
-    let security = &request.spec.security;
-    let Some(options) = &security.selinux else { return Ok(None) };
+pub(crate) fn require_enabled() -> Result<()> {
     if !Path::new("/sys/fs/selinux/enforce").exists() {
         let reason =
             "SELinux is not enabled on this node: remove seLinuxOptions, or use another node";
         return Err(Error::InvalidSpec(reason.to_owned()));
     }
+    Ok(())
+}
+
+/// Has the label apply to every program that this process or its children execute from now on, and
+/// gives the pod's own volumes the label that goes with it.
+pub(super) fn confine_programs(request: &Request) -> Result<Option<FileLabel>> {
+    let security = &request.spec.security;
+    let Some(options) = &security.selinux else { return Ok(None) };
+    require_enabled()?;
     if security.privileged {
         return Ok(None);
     }

@@ -15,7 +15,7 @@ use super::{Request, mounts};
 use crate::host::layout::{children, sandbox_file};
 
 /// What would tell a container about the host's memory, keys and hardware.
-const MASKED: &[&str] = &[
+pub(crate) const MASKED: &[&str] = &[
     "/proc/acpi",
     "/proc/asound",
     "/proc/interrupts",
@@ -30,7 +30,7 @@ const MASKED: &[&str] = &[
     "/sys/firmware",
 ];
 /// What would let root in a container configure the host.
-const READ_ONLY: &[&str] =
+pub(crate) const READ_ONLY: &[&str] =
     &["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 
 pub(super) fn describe(

@@ -5,6 +5,7 @@
 mod bench;
 mod clean_up;
 mod containers;
+mod cri;
 mod exec;
 mod layers;
 mod lifecycle;

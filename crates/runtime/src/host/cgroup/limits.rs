@@ -6,12 +6,21 @@ use super::Cgroup;
 use crate::Resources;
 use crate::host::{if_present, set};
 
-const CPU_PERIOD_MICROS: u64 = 100_000;
+pub(crate) const CPU_PERIOD_MICROS: u64 = 100_000;
 /// The bounds that the kernel puts on each setting.
 const CPU_QUOTA_MICROS: (u64, u64) = (1000, 1 << 43);
 const CPU_SHARES: (u64, u64) = (2, 262_144);
 const HIGHEST_CPU_WEIGHT: u64 = 10_000;
 const MOST_PROCESSES: u64 = 1 << 22;
+
+pub(crate) fn cpu_shares(millis: u64) -> u64 {
+    (millis.saturating_mul(1024) / 1000).clamp(CPU_SHARES.0, CPU_SHARES.1)
+}
+
+/// In microseconds of each period.
+pub(crate) fn cpu_quota(millis: u64) -> u64 {
+    (millis.saturating_mul(CPU_PERIOD_MICROS) / 1000).clamp(CPU_QUOTA_MICROS.0, CPU_QUOTA_MICROS.1)
+}
 
 impl Cgroup {
     pub(crate) fn limit(&self, resources: Resources) -> io::Result<()> {
@@ -25,16 +34,13 @@ impl Cgroup {
             })?;
         }
         if let Some(millis) = resources.cpu_request_millis {
-            let (least, most) = CPU_SHARES;
-            let shares = (millis.saturating_mul(1024) / 1000).clamp(least, most);
+            let ((least, most), shares) = (CPU_SHARES, cpu_shares(millis));
             let weight = 1 + (shares - least) * (HIGHEST_CPU_WEIGHT - 1) / (most - least);
             if unified { self.set("cpu.weight", weight) } else { self.set("cpu.shares", shares) }?;
         }
         if let Some(millis) = resources.cpu_limit_millis {
             // The period is the kernel's default in both versions.
-            let (least, most) = CPU_QUOTA_MICROS;
-            let quota = (millis.saturating_mul(CPU_PERIOD_MICROS) / 1000).clamp(least, most);
-            self.set(if unified { "cpu.max" } else { "cpu.cfs_quota_us" }, quota)?;
+            self.set(if unified { "cpu.max" } else { "cpu.cfs_quota_us" }, cpu_quota(millis))?;
         }
         resources.pids_limit.map_or(Ok(()), |most| self.set("pids.max", most.min(MOST_PROCESSES)))
     }

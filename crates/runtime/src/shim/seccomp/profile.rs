@@ -71,9 +71,24 @@ struct Circumstances {
     min_kernel: Option<String>,
 }
 
+fn parse(text: &str) -> Result<Profile, String> {
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())
+}
+
+/// Whether it keeps to the OCI runtime spec.
+pub(super) fn check_portable(text: &str) -> Result<(), String> {
+    let is_dockers = |entry: &Entry| {
+        let circumstances = entry.includes.iter().chain(&entry.excludes);
+        entry.name.is_some() || circumstances.flat_map(|each| each.facts(&[])).next().is_some()
+    };
+    match parse(text)?.syscalls.iter().flatten().any(is_dockers) {
+        true => Err("this node's runtime ignores `name`, `includes` and `excludes`".to_owned()),
+        false => Ok(()),
+    }
+}
+
 pub(super) fn read(text: &str, capabilities: CapabilitySet) -> Result<Filter, String> {
-    let profile: Profile = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| error.to_string())?;
+    let profile = parse(text)?;
     let held = names(capabilities);
     let mut rules = Vec::new();
     for entry in profile.syscalls.iter().flatten() {
