@@ -47,6 +47,8 @@ enum Cause {
     SecretRead,
     /// A backup, or a rotation of the keys.
     Operation,
+    /// An exec, an attach or a port-forward.
+    Stream,
     Denial,
     Finding,
     Routine,

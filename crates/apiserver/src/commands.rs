@@ -4,10 +4,13 @@ mod binding;
 mod eviction;
 mod logs;
 mod reviews;
+pub(crate) mod streams;
 mod token;
 
 use http::{Response, StatusCode};
 use objects::edit::Edit;
+use objects::meta::Meta;
+use objects::pod;
 use serde_json::Value;
 
 pub(crate) use self::binding::set_condition;
@@ -44,6 +47,20 @@ pub(crate) async fn run(call: Call, body: &[u8]) -> Result<Response<Body>> {
         _ => reviews::answer(&call, command).await?,
     };
     Ok(presenter.other(StatusCode::CREATED, &answer))
+}
+
+/// The container that a request names, which it need not if there is only one.
+fn container<'a>(pod: &'a Value, asked: &'a str) -> Result<&'a str> {
+    let names: Vec<_> = pod::containers(pod).map(|container| container.text("/name")).collect();
+    match pod.items("/spec/containers") {
+        [only] if asked.is_empty() => Ok(only.text("/name")),
+        _ if names.contains(&asked) => Ok(asked),
+        _ => Err(ApiError::bad_request(format!(
+            "name one of the containers of pod {:?}: {}",
+            pod.name(),
+            names.join(", ")
+        ))),
+    }
 }
 
 fn created() -> Value {

@@ -9,8 +9,8 @@
 //! - `transport` accepts connections, and `pipeline` takes each `request` through `authentication`
 //!   and `authorization` to its handler, and leaves a record in the `audit` log.
 //! - `verbs` serves every kind in the `catalog` alike, with `admission` on writes. `commands` are
-//!   what is not plain storage, such as tokens and logs; the latter come through a node's `tunnel`.
-//!   `documents` are discovery, OpenAPI, health and the `metrics`.
+//!   what is not plain storage, such as tokens, logs and exec. Those about a running pod ask
+//!   `nodes`, which answer through their `tunnel`. `documents` are discovery, OpenAPI, health and the `metrics`.
 //! - `enrolment` gives nodes their certificates, and removes those that are revoked.
 //! - `explain` gives the reasons for decisions, to `bulkhead can-i` and `who-can`.
 //! - `storage` alone touches the store, and demands a permit. `operations` act on all of it: they
@@ -33,6 +33,7 @@ mod error;
 mod explain;
 mod limits;
 mod metrics;
+mod nodes;
 mod operations;
 mod peers;
 mod pipeline;

@@ -104,10 +104,13 @@ async fn serve(
     let access = server.storage.open(caller, permit, &version)?;
     let call = Call::new(server, access, query, head.headers, warnings)?;
     if tunnel::is_asked_for(&call) {
-        return tunnel::serve(call, head.extensions.remove()).await;
+        return tunnel::serve(call, head.extensions.remove(), body).await;
     }
     check_served(&call)?;
     call.warnings.extend(call.served().deprecation.clone());
+    if commands::streams::is_stream(call.access.target()) {
+        return commands::streams::serve(call, head.extensions.remove()).await;
+    }
     let body = read_body(body).await?;
     // The sender chose how long that took.
     call.access.confirm()?;

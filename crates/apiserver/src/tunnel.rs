@@ -3,23 +3,22 @@
 //! The agent asks to upgrade `POST /api/v1/nodes/NAME/tunnel`. On the upgraded connection the roles
 //! reverse: the agent serves HTTP/2, and the server is the client. Other servers use it by [`relay`].
 
+mod exchange;
 mod relay;
 
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
-use bytes::Bytes;
 use futures::{StreamExt, stream};
-use http::{HeaderValue, Request, Response, StatusCode, header};
-use http_body_util::{BodyExt, Empty};
-use hyper::body::Incoming;
-use hyper::client::conn::http2::{Builder, SendRequest};
+use http::{HeaderValue, Method, Response, StatusCode, header};
+use http_body_util::BodyExt;
 use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioTimer;
+use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use tower::BoxError;
 
+use self::exchange::{Asker, Input};
 use crate::call::Call;
 use crate::error::{ApiError, Result};
 use crate::reply::{self, Body, TEXT};
@@ -28,52 +27,68 @@ use crate::server::Shared;
 /// The protocol and its version.
 const PROTOCOL: &str = "bulkhead-tunnel/1";
 
-/// How often a silent node is asked whether it is still there.
-const PING_INTERVAL: Duration = Duration::from_secs(30);
-
-type Sender = Arc<SendRequest<Empty<Bytes>>>;
-
 /// The newest tunnel of each node.
 #[derive(Default)]
-pub(crate) struct Tunnels(Mutex<HashMap<String, Sender>>);
+pub(crate) struct Tunnels(Mutex<HashMap<String, Arc<Asker>>>);
 
 impl Tunnels {
-    async fn get(&self, node: &str, path: &str) -> Result<Response<Incoming>> {
+    async fn ask(
+        &self,
+        node: &str,
+        method: &Method,
+        path: &str,
+    ) -> Result<(Response<Body>, Input)> {
         let unreachable = |why: &dyn std::fmt::Display| {
             ApiError::unavailable(format!("cannot reach node {node:?}: {why}"))
         };
-        let sender = self.0.lock().get(node).map(|sender| SendRequest::clone(sender));
-        let mut sender = sender.ok_or_else(|| unreachable(&"its agent is not connected"))?;
-        let request = Request::get(format!("http://node{path}"))
-            .body(Empty::new())
-            .map_err(ApiError::internal)?;
-        sender.send_request(request).await.map_err(|error| unreachable(&error))
+        let asker = self.0.lock().get(node).map(|asker| Asker::clone(asker));
+        let asker = asker.ok_or_else(|| unreachable(&"its agent is not connected"))?;
+        let answer = exchange::ask(asker, method, &format!("http://node{path}")).await;
+        answer.map_err(|error| unreachable(&channels::one_line(error.to_string().as_bytes())))
     }
 
-    fn close(&self, node: &str, sender: &Sender) {
+    fn close(&self, node: &str, asker: &Arc<Asker>) {
         let mut tunnels = self.0.lock();
-        if tunnels.get(node).is_some_and(|newest| Arc::ptr_eq(newest, sender)) {
+        if tunnels.get(node).is_some_and(|newest| Arc::ptr_eq(newest, asker)) {
             tunnels.remove(node);
         }
     }
 }
 
 /// Asks a node for `path`, through whichever server holds its tunnel.
-pub(crate) async fn get(server: &Shared, node: &str, path: &str) -> Result<Response<Incoming>> {
-    match server.tunnels.get(node, path).await {
-        Err(error) => relay::ask(server, node, path).await.ok_or(error),
+pub(crate) async fn get(server: &Shared, node: &str, path: &str) -> Result<Response<Body>> {
+    Ok(ask(server, node, &Method::GET, path).await?.0)
+}
+
+/// Like [`get`], for a request whose body goes on beside the answer.
+pub(crate) async fn open(
+    server: &Shared,
+    node: &str,
+    path: &str,
+) -> Result<(Response<Body>, Input)> {
+    ask(server, node, &Method::PUT, path).await
+}
+
+async fn ask(
+    server: &Shared,
+    node: &str,
+    method: &Method,
+    path: &str,
+) -> Result<(Response<Body>, Input)> {
+    match server.tunnels.ask(node, method, path).await {
+        Err(error) => relay::ask(server, node, method, path).await.ok_or(error),
         answer => answer,
     }
 }
 
 /// Streams a node's bytes for as long as the caller may have them.
-pub(crate) fn pass_on(call: Call, body: Incoming) -> Response<Body> {
+pub(crate) fn pass_on(call: Call, body: Body) -> Response<Body> {
     let stopping = call.server.stopping.clone().cancelled_owned();
     let chunks = stream::try_unfold(
         (body.into_data_stream(), call.access.guard()),
         |(mut bytes, guard)| async {
             let chunk = tokio::select! {
-                chunk = bytes.next() => chunk.transpose().map_err(io::Error::other)?,
+                chunk = bytes.next() => chunk.transpose()?,
                 revoked = guard.revoked() => return Err(io::Error::other(revoked)),
             };
             guard.confirm().map_err(io::Error::other)?;
@@ -86,12 +101,16 @@ pub(crate) fn pass_on(call: Call, body: Incoming) -> Response<Body> {
 pub(crate) fn is_asked_for(call: &Call) -> bool {
     call.served().is("", "nodes")
         && call.access.target().subresource == "tunnel"
-        && matches!(call.verb(), "create" | "get")
+        && matches!(call.verb(), "create" | "get" | "update")
 }
 
-/// A node creates its tunnel, and another server gets from it.
-pub(crate) async fn serve(call: Call, upgrade: Option<OnUpgrade>) -> Result<Response<Body>> {
-    if call.verb() == "get" { relay::serve(call).await } else { accept(call, upgrade) }
+/// A node creates its tunnel, and another server uses it.
+pub(crate) async fn serve(
+    call: Call,
+    upgrade: Option<OnUpgrade>,
+    body: Body,
+) -> Result<Response<Body>> {
+    if call.verb() == "create" { accept(call, upgrade) } else { relay::serve(call, body).await }
 }
 
 fn accept(call: Call, upgrade: Option<OnUpgrade>) -> Result<Response<Body>> {
@@ -114,26 +133,17 @@ fn accept(call: Call, upgrade: Option<OnUpgrade>) -> Result<Response<Body>> {
 }
 
 /// Offers the tunnel for as long as it is open and its node may have it.
-async fn hold(call: Call, node: &str, upgrade: OnUpgrade) -> hyper::Result<()> {
+async fn hold(call: Call, node: &str, upgrade: OnUpgrade) -> Result<(), BoxError> {
     let Call { server, access, .. } = call;
     let guard = access.guard();
-    // The connection runs in tasks of its own, so ending it takes an executor that can be stopped.
-    let open = server.stopping.child_token();
-    let _close_on_return = open.clone().drop_guard();
-    let (sender, connection) = Builder::new(crate::transport::Stoppable(open.clone()))
-        .timer(TokioTimer::new())
-        .keep_alive_interval(PING_INTERVAL)
-        .keep_alive_while_idle(true)
-        .handshake(upgrade.await?)
-        .await?;
-
-    let sender = Arc::new(sender);
-    server.tunnels.0.lock().insert(node.to_owned(), Arc::clone(&sender));
+    let (asker, connection) = exchange::connect(TokioIo::new(upgrade.await?)).await?;
+    let asker = Arc::new(asker);
+    server.tunnels.0.lock().insert(node.to_owned(), Arc::clone(&asker));
     let outcome = tokio::select! {
         outcome = connection => outcome,
         _ = guard.revoked() => Ok(()),
-        () = open.cancelled() => Ok(()),
+        () = server.stopping.cancelled() => Ok(()),
     };
-    server.tunnels.close(node, &sender);
+    server.tunnels.close(node, &asker);
     outcome
 }

@@ -4,7 +4,7 @@
 //! public so that it can be tested from tables.
 //!
 //! - `api` is the node's client. [`machine`] uses it to keep the Node and its Lease, and
-//!   [`tunnel`] to let the server fetch logs.
+//!   [`tunnel`] to let the server fetch logs and open streams.
 //! - `roster` watches the node's pods, asks the [`ledger`] whether a new one fits, and keeps a
 //!   worker for each. [`pod`] is that worker: a state machine, and the status that follows.
 //! - A worker makes [`volumes`] and each [`container`] from the pod and its [`sources`], keeps its

@@ -3,6 +3,7 @@
 //! The agent dials and asks for an upgrade. After that the roles reverse: it serves HTTP/2.
 
 pub mod logs;
+mod streams;
 
 use std::convert::Infallible;
 use std::io;
@@ -23,13 +24,24 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::warn;
 
+use self::logs::Refusal;
 use crate::agent::Agent;
 use crate::api::{PING_INTERVAL, Path};
 use crate::backoff::Backoff;
 use crate::machine::registration::Readiness;
+use crate::pod::worker::Snapshot;
 use crate::roster::Directory;
 
 const PROTOCOL: &str = "bulkhead-tunnel/1";
+
+/// Each forwarded connection is one.
+const MOST_STREAMS: u32 = 4096;
+/// A command is part of its request's URL.
+const HEADER_BYTES: u32 = 128 << 10;
+/// What input that is not being read may cost.
+const STREAM_WINDOW: u32 = 256 << 10;
+/// The largest that there is, so that such input holds up no other.
+const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 
 type Body = StreamBody<BoxStream<'static, io::Result<Frame<Bytes>>>>;
 
@@ -57,7 +69,9 @@ pub(crate) async fn maintain(
             Err(error) if error.is_transient() => {}
             Err(error) => {
                 if set_up(false) || backoff.is_clear() {
-                    warn!("cannot open the tunnel for logs, and will keep trying: {error}");
+                    warn!(
+                        "cannot open the tunnel for logs and exec, and will keep trying: {error}"
+                    );
                 }
             }
         }
@@ -71,6 +85,10 @@ async fn serve(connection: Upgraded, agent: &Arc<Agent>, pods: &Directory) {
     let _ = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .keep_alive_interval(PING_INTERVAL)
+        .max_concurrent_streams(MOST_STREAMS)
+        .max_header_list_size(HEADER_BYTES)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
         .serve_connection(connection, service)
         .await;
 }
@@ -85,7 +103,8 @@ async fn answer(
         Some(target) if request.method() == Method::GET => {
             logs::open(agent, &pods, target, uri.query().unwrap_or_default()).await
         }
-        _ => Err((StatusCode::NOT_FOUND, "this node's agent does not know that request".into())),
+        _ if request.method() == Method::PUT => streams::open(agent, pods, request).await,
+        _ => Err(unknown_request()),
     };
     let (status, text) = match answered {
         Ok(text) => (StatusCode::OK, text),
@@ -95,4 +114,16 @@ async fn answer(
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
     Ok(response)
+}
+
+fn unknown_request() -> Refusal {
+    (StatusCode::NOT_FOUND, "this node's agent does not know that request".into())
+}
+
+async fn find(pods: &Directory, [namespace, name, uid]: [&str; 3]) -> Result<Snapshot, Refusal> {
+    (pods.find(uid).await)
+        .filter(|found| found.pod.namespace() == namespace && found.pod.name() == name)
+        .ok_or_else(|| {
+            (StatusCode::NOT_FOUND, format!("pod {name:?} has not reached its node: try again"))
+        })
 }

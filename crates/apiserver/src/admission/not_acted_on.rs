@@ -36,7 +36,7 @@ const KINDS: &[(&str, &[&str], &str)] = &[
 ];
 
 /// Fields of a container that the agent passes over.
-const CONTAINER_FIELDS: &[&str] = &["stdin", "tty", "resizePolicy"];
+const CONTAINER_FIELDS: &[&str] = &["resizePolicy"];
 
 pub(super) fn warnings(served: &Served, object: &Value) -> Vec<String> {
     let kinds = KINDS.iter().filter(|(group, resources, _)| {

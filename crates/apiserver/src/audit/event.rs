@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use http::{StatusCode, Uri};
 use jiff::Timestamp;
-use policy::{Denial, Identity, Objection, Permit, Refusal, Request};
+use policy::{Denial, Identity, Objection, Permit, Refusal, Request, Target};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Cause, redact};
 use crate::authentication::{Caller, user_info};
+use crate::commands::streams::is_stream;
 use crate::error::ApiError;
 use crate::reply::Warnings;
 
@@ -78,6 +79,8 @@ impl Facts {
             Cause::SecretRead
         } else if self.is_operation() {
             Cause::Operation
+        } else if matches!(&self.request.target, Target::Resource(target) if is_stream(target)) {
+            Cause::Stream
         } else if !self.warnings.findings().is_empty() {
             Cause::Finding
         } else {

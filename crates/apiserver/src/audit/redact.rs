@@ -9,7 +9,7 @@ use http::Uri;
 use serde_json::Value;
 
 /// The query parameters that are logged. Others may hold anything: a token, or a command.
-const LOGGED_PARAMETERS: [&str; 20] = [
+const LOGGED_PARAMETERS: [&str; 23] = [
     "allowWatchBookmarks",
     "container",
     "dryRun",
@@ -22,13 +22,16 @@ const LOGGED_PARAMETERS: [&str; 20] = [
     "gracePeriodSeconds",
     "labelSelector",
     "limit",
+    "ports",
     "previous",
     "propagationPolicy",
     "resourceVersion",
     "resourceVersionMatch",
     "sendInitialEvents",
+    "stdin",
     "timeout",
     "timeoutSeconds",
+    "tty",
     "watch",
 ];
 

@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 use policy::{Request, Resource};
 
 use super::Query;
+use crate::commands::streams::is_stream;
 use crate::error::ApiError;
 
 /// A request's meaning. It is worked out once, so what is authorized is what is carried out.
@@ -74,6 +75,8 @@ impl Route {
             }
             _ if is_watch_path => "",
             Method::GET | Method::HEAD if is_collection => "list",
+            // A WebSocket opens with a GET, but reading a pod is not running things in it.
+            Method::GET | Method::HEAD if is_stream(&target) => "create",
             Method::GET | Method::HEAD => "get",
             Method::POST => "create",
             Method::PUT => "update",

@@ -1,27 +1,25 @@
 //! The way to a node whose tunnel another server holds.
 //!
 //! The server that has authorized the client asks all its peers for
-//! `GET /api/v1/nodes/NAME/tunnel?path=PATH`, as itself. The one with the tunnel passes the request
-//! down it, and never to a third.
+//! `/api/v1/nodes/NAME/tunnel?path=PATH`, as itself and with the method that is meant for the node.
+//! The one with the tunnel passes the request down it, and never to a third.
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use authority::Subject;
-use bytes::Bytes;
 use futures::future::select_ok;
-use http::{HeaderValue, Request, Response, StatusCode};
-use http_body_util::Empty;
-use hyper::body::Incoming;
-use hyper::client::conn::http2::Builder;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use http::{HeaderValue, Method, Response, StatusCode};
+use http_body_util::BodyExt;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_util::io::StreamReader;
+use tokio_util::task::AbortOnDropHandle;
 use tower::BoxError;
 
-use super::PING_INTERVAL;
+use super::exchange::{self, Input};
 use crate::authentication::Caller;
 use crate::call::Call;
 use crate::error::{ApiError, Result};
@@ -39,7 +37,12 @@ const SERVER_NAME: &str = "kubernetes.default.svc";
 const CERTIFICATE_LIFETIME: Duration = Duration::from_hours(365 * 24);
 
 /// The node's answer, if some other server holds its tunnel.
-pub(super) async fn ask(server: &Shared, node: &str, path: &str) -> Option<Response<Incoming>> {
+pub(super) async fn ask(
+    server: &Shared,
+    node: &str,
+    method: &Method,
+    path: &str,
+) -> Option<(Response<Body>, Input)> {
     let addresses = peers::addresses(server);
     if addresses.is_empty() {
         return None;
@@ -50,7 +53,7 @@ pub(super) async fn ask(server: &Shared, node: &str, path: &str) -> Option<Respo
     let (tls, url) = (&tls.ok()?, &url);
     let attempts = addresses.iter().map(|address| {
         Box::pin(async move {
-            let answer = ask_one(tls, address, url).await;
+            let answer = ask_one(tls, address, method, url).await;
             answer.inspect_err(|error| tracing::debug!(address, node, "no relay: {error}"))
         })
     });
@@ -67,29 +70,26 @@ fn connector(server: &Shared) -> Result<TlsConnector, BoxError> {
 async fn ask_one(
     tls: &TlsConnector,
     address: &str,
+    method: &Method,
     url: &str,
-) -> Result<Response<Incoming>, BoxError> {
+) -> Result<(Response<Body>, Input), BoxError> {
     let name = ServerName::try_from(SERVER_NAME)?;
     let connect = async { tls.connect(name, TcpStream::connect(address).await?).await };
     let stream = tokio::time::timeout(limits::HANDSHAKE_TIMEOUT, connect).await??;
     stream.get_ref().0.set_nodelay(true)?;
-    let (mut sender, connection) = Builder::new(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .keep_alive_interval(PING_INTERVAL)
-        .handshake(TokioIo::new(stream))
-        .await?;
-    // It ends with the response.
+    let (asker, connection) = exchange::connect(stream).await?;
+    // It ends with the exchange.
     tokio::spawn(connection);
-    let mut response = sender.send_request(Request::get(url).body(Empty::<Bytes>::new())?).await?;
+    let (mut response, input) = exchange::ask(asker, method, url).await?;
     let Some(status) = response.headers().get(NODE_STATUS) else {
         return Err(io::Error::other(format!("it answered {}", response.status())).into());
     };
     *response.status_mut() = StatusCode::from_bytes(status.as_bytes())?;
-    Ok(response)
+    Ok((response, input))
 }
 
 /// Answers a peer. The tunnel reaches every pod of its node, so no role is enough for this.
-pub(super) async fn serve(call: Call) -> Result<Response<Body>> {
+pub(super) async fn serve(call: Call, sent: Body) -> Result<Response<Body>> {
     let identity = &call.access.caller().identity;
     let is_master = identity.groups.iter().any(|group| group == policy::group::MASTERS);
     if !is_master || identity.name != Caller::server().identity.name {
@@ -100,9 +100,18 @@ pub(super) async fn serve(call: Call) -> Result<Response<Body>> {
     if !path.starts_with('/') {
         return Err(ApiError::bad_request("give the path to ask the node for"));
     }
-    let (answer, body) =
-        call.server.tunnels.get(&call.access.target().name, path).await?.into_parts();
-    let mut response = super::pass_on(call, body);
+    let method = if call.verb() == "get" { Method::GET } else { Method::PUT };
+    let (answer, mut input) =
+        call.server.tunnels.ask(&call.access.target().name, &method, path).await?;
+    let sending = AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::io::copy_buf(&mut StreamReader::new(sent.into_data_stream()), &mut input).await
+    }));
+    let (answer, body) = answer.into_parts();
+    let body = body.map_frame(move |frame| {
+        let _for_as_long_as_the_answer = &sending;
+        frame
+    });
+    let mut response = super::pass_on(call, body.boxed_unsync());
     response.headers_mut().insert(NODE_STATUS, HeaderValue::from(answer.status.as_u16()));
     Ok(response)
 }

@@ -19,7 +19,7 @@ const ONLY_IN_ROLES: [(&str, &str); 5] = [
 
 /// Subresources that kubelets and add-ons ask about, whether or not the server has them.
 const DELEGATED: [(&str, &[&str]); 3] = [
-    ("pods", &["attach", "exec", "portforward", "proxy"]),
+    ("pods", &["proxy"]),
     ("nodes", &["log", "metrics", "proxy", "stats"]),
     ("services", &["proxy"]),
 ];

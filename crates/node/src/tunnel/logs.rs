@@ -88,11 +88,7 @@ pub(super) async fn open(
         return Err((StatusCode::BAD_REQUEST, "the request does not name one container".into()));
     };
     let Query { previous, options } = Query::parse(query, Timestamp::now())?;
-    let snapshot = (pods.find(uid).await)
-        .filter(|found| found.pod.namespace() == namespace && found.pod.name() == name)
-        .ok_or_else(|| {
-            (StatusCode::NOT_FOUND, format!("pod {name:?} has not reached its node: try again"))
-        })?;
+    let snapshot = super::find(pods, [namespace, name, uid]).await?;
     let run = choose(&snapshot.pod, &snapshot.state, container, previous)?;
     if run.id.is_none() {
         // Its command never started, so it said nothing.

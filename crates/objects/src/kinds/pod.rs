@@ -34,6 +34,8 @@ use crate::validation::{Field, metadata};
 
 pub(super) fn kind() -> Kind {
     let (binding, eviction) = (Some(("", "v1", "Binding")), Some(("policy", "v1", "Eviction")));
+    let stream =
+        |name, options| Subresource::command(name, &["create", "get"], Some(("", "v1", options)));
     Kind::row("v1", "Pod", "pods")
         .short_name("po")
         .category("all")
@@ -50,6 +52,7 @@ pub(super) fn kind() -> Kind {
         .with_preparation(prepare::pod)
         .with_validation(validate)
         .with_warnings(|pod, found| template_warnings(pod, "", found))
+        .with_subresource(stream("attach", "PodAttachOptions"))
         .with_subresource(Subresource::command("binding", &["create"], binding))
         .with_subresource(
             Subresource::part("ephemeralcontainers")
@@ -57,7 +60,9 @@ pub(super) fn kind() -> Kind {
                 .with_validation(update::ephemeral_containers),
         )
         .with_subresource(Subresource::command("eviction", &["create"], eviction))
+        .with_subresource(stream("exec", "PodExecOptions"))
         .with_subresource(Subresource::command("log", &["get"], None))
+        .with_subresource(stream("portforward", "PodPortForwardOptions"))
         .with_subresource(
             Subresource::part("resize")
                 .with_preparation(prepare::resize)

@@ -90,6 +90,10 @@ impl Trial<'_> {
         let works = match (call.method, status) {
             // No agent is connected to give it.
             ("GET", 500 | 503) => call.path.contains("/log?"),
+            // The pod was found, but the request does not ask for an upgrade.
+            (_, 400) => {
+                ["/exec?", "/attach?", "/portforward?"].iter().any(|it| call.path.contains(it))
+            }
             ("GET", _) => shows(OWN),
             // The name is taken, which is found out after all else has passed.
             ("POST", 409) => true,
