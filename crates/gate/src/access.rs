@@ -91,7 +91,8 @@ impl Access {
         {
             return Ok(known);
         }
-        self.confirm().await
+        // Boxed, or every call's future would have room for it.
+        Box::pin(self.confirm()).await
     }
 
     /// Asks the store. Without its answer nothing is allowed.

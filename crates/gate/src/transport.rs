@@ -1,5 +1,6 @@
 //! The network side: gRPC, and the pages for health and metrics, with or without [`tls`].
 
+mod calls;
 mod pages;
 mod tls;
 
@@ -13,13 +14,14 @@ use std::time::Duration;
 
 use hyper::body::Incoming;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tower::BoxError;
 
+use self::calls::Calls;
 use self::tls::Acceptor;
 use crate::caller::Peer;
 use crate::{Config, Shared, StartError, service};
@@ -163,21 +165,26 @@ impl Door {
                 Ok::<_, Infallible>(if serves_calls && is_call(&request) {
                     service::answer(gate, peer, request).await
                 } else {
-                    pages::answer(&gate, request.uri().path()).await
+                    Box::pin(pages::answer(&gate, request.uri().path())).await
                 })
             }
         });
-        let mut builder = auto::Builder::new(TokioExecutor::new());
+        let (intake, calls) = Calls::new();
+        let mut builder = auto::Builder::new(intake);
         builder.http1().timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIMEOUT);
         (builder.http2().timer(TokioTimer::new()))
+            .auto_date_header(false)
             .keep_alive_interval(PING_INTERVAL)
             .max_concurrent_streams(STREAMS_PER_CONNECTION);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-        if let Some(outcome) = stopping.run_until_cancelled(connection.as_mut()).await {
-            return outcome;
-        }
-        connection.as_mut().graceful_shutdown();
-        connection.await
+        let serve = async {
+            if let Some(outcome) = stopping.run_until_cancelled(connection.as_mut()).await {
+                return outcome;
+            }
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        };
+        calls.run_beside(serve).await
     }
 }
 
