@@ -63,8 +63,9 @@ pub(crate) fn run(arguments: Arguments, log: LevelFilter) -> Result<()> {
             membership = Membership::obtain(&folder, servers, invitation) => membership?,
             _ = signals.next() => return Ok(()),
         };
-        let (kubeconfig, node_name) = (folder.node_kubeconfig(), membership.node);
+        let (kubeconfig, node_name) = (folder.node_kubeconfig(), membership.node.clone());
         terminal::say(format_args!("Running as node {node_name}."));
+        tokio::spawn(membership.warn_of_obstacles());
         tokio::spawn(renewal::keep_fresh(kubeconfig.clone()));
         let agent = agent::Arguments { kubeconfig, data_dir: folder.node(), node_name, settings };
         Ok(node::run(agent.into_config(), signals.next()).await?)

@@ -10,8 +10,9 @@ use authority::invitation::Invitation;
 use policy::Identity;
 use serde_json::json;
 
+use super::failure::Failure;
 use super::petition::Petition;
-use crate::kubeconfig::Kubeconfig;
+use crate::kubeconfig::{Kubeconfig, certified};
 use crate::terminal;
 use crate::up::DataFolder;
 
@@ -65,6 +66,7 @@ impl Membership {
             (Some(mut known), None) => {
                 if known.kubeconfig.servers != servers {
                     known.kubeconfig.servers = servers;
+                    known.refuse_hopeless_servers().await?;
                     known.kubeconfig.write(&path)?;
                 }
                 Ok(known)
@@ -79,6 +81,33 @@ impl Membership {
                 )
             }
             (_, Some(invitation)) => Self::spend(invitation, servers, &path).await,
+        }
+    }
+
+    /// A petition under the node's present certificate.
+    pub(super) fn petition(&self) -> Petition<'_> {
+        let Kubeconfig { servers, ca_pem, credential, .. } = &self.kubeconfig;
+        Petition { servers, ca_pem, node: &self.node, user: certified(credential) }
+    }
+
+    /// A wrong `--server` must not replace the right ones. One that is only down may.
+    async fn refuse_hopeless_servers(&self) -> Result<()> {
+        let petition = self.petition();
+        let mut hopeless = petition.obstacles().await;
+        hopeless.retain(|(_, failure)| !failure.may_pass());
+        match hopeless.first().filter(|_| hopeless.len() == petition.servers.len()) {
+            Some((server, failure)) => bail!("{server} {failure}"),
+            None => Ok(()),
+        }
+    }
+
+    /// The agent runs its pods whatever the servers do, and says itself when they are away. This
+    /// names what else is wrong, such as the clock of a machine that has just been switched on.
+    pub(super) async fn warn_of_obstacles(self) {
+        for (server, failure) in self.petition().obstacles().await {
+            if !matches!(failure, Failure::Unreachable(_)) {
+                terminal::warning(format_args!("still trying: {server} {failure}"));
+            }
         }
     }
 

@@ -7,12 +7,13 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use authority::Credential;
 use authority::certificate::OwnKey;
+use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use objects::meta::Meta;
 use serde_json::Value;
 
 use super::failure::Failure;
-use crate::api::Api;
+use crate::api::{Answer, Api};
 use crate::up::RestartPause;
 use crate::{enrolment, kubeconfig, terminal};
 
@@ -57,16 +58,31 @@ impl Petition<'_> {
         }
     }
 
-    async fn ask(&self, server: &String, request: &Value) -> Result<String, Failure> {
+    /// What keeps the node from each of the servers that it cannot talk to now. Asks for nothing.
+    pub(super) async fn obstacles(&self) -> Vec<(&String, Failure)> {
+        let answers = join_all(self.servers.iter().map(|server| self.send(server, None))).await;
+        let answers = self.servers.iter().zip(answers);
+        answers.filter_map(|(server, answer)| Some((server, answer.err()?))).collect()
+    }
+
+    /// Sends a request for a certificate, or with none a mere greeting.
+    async fn send(&self, server: &String, request: Option<&Value>) -> Result<Answer, Failure> {
         let asking = async {
             let servers = slice::from_ref(server);
             let config = kubeconfig::document(servers, self.ca_pem, self.node, self.user.clone());
             let api = Api::through(serde_json::from_value(config)?).await?;
-            api.create(&enrolment::certificate(self.node), request).await
+            match request {
+                Some(request) => api.create(&enrolment::certificate(self.node), request).await,
+                None => api.get("/version").await,
+            }
         };
         let answer = tokio::time::timeout(ANSWER_TIME, asking).await;
         let answer = answer.unwrap_or_else(|_| Err(anyhow!("it did not answer in time")));
-        let answer = answer.map_err(|error| Failure::of_connection(&error))?;
+        answer.map_err(|error| Failure::of_connection(&error))
+    }
+
+    async fn ask(&self, server: &String, request: &Value) -> Result<String, Failure> {
+        let answer = self.send(server, Some(request)).await?;
         if !answer.status.is_success() {
             return Err(Failure::of_answer(&answer));
         }

@@ -8,8 +8,7 @@ use authority::certificate::OwnKey;
 use jiff::{SignedDuration, Timestamp};
 
 use super::membership::Membership;
-use super::petition::Petition;
-use crate::kubeconfig::{Kubeconfig, certified};
+use crate::kubeconfig::Kubeconfig;
 use crate::terminal;
 
 /// Half a certificate's life, which is thus how long a node may be away at any time.
@@ -29,12 +28,9 @@ pub(crate) async fn keep_fresh(kubeconfig: PathBuf) {
 
 async fn renew_if_due(path: &Path) -> Result<()> {
     let found = Membership::read(path)?.with_context(|| format!("{} is gone", path.display()))?;
-    let Membership { node, certificate, kubeconfig } = found;
-    if Timestamp::now().duration_until(certificate.not_after) > MARGIN {
+    if Timestamp::now().duration_until(found.certificate.not_after) > MARGIN {
         return Ok(());
     }
-    let Kubeconfig { servers, ca_pem, credential, .. } = &kubeconfig;
-    let petition = Petition { servers, ca_pem, node: &node, user: certified(credential) };
-    let credential = petition.press(&OwnKey::generate()?).await?;
-    Kubeconfig { credential, ..kubeconfig }.write(path)
+    let credential = found.petition().press(&OwnKey::generate()?).await?;
+    Kubeconfig { credential, ..found.kubeconfig }.write(path)
 }

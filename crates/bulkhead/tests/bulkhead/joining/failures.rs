@@ -118,7 +118,13 @@ fn join_says_what_is_wrong_and_outlasts_what_may_pass() {
         &refusal(&mut join(&edge, &["--token", &invite(&cluster, &["other"])])),
         &["another node"],
     );
+    // A later start explains itself as the first did, and keeps the servers that it knows.
+    assert_says(&refusal(&mut join(&edge, &["--server", &plain])), &["does not speak TLS"]);
     assert_eq!(fs::read(edge.node_kubeconfig()).unwrap(), before);
+    let mut early = Process::spawn(&mut join(&edge, &["--server", &future]));
+    assert_says(&early.wait_for_line("still trying"), &["not valid yet", "set the clock"]);
+    early.signal(Signal::TERM);
+    assert_eq!(early.finish().code, Some(0));
     // Its own spent token does no harm, and new servers are taken up.
     let _agent = Process::spawn(&mut join(&edge, &["--server", SERVER, "--token", &token]));
     cluster.admin().wait_for("/api/v1/nodes/edge", "Ready", |node| node.condition_holds("Ready"));
