@@ -5,6 +5,7 @@ mod roles;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use objects::edit::Edit;
 use objects::kind::SYSTEM_PRIORITY_CLASSES;
 use objects::meta::Meta;
 use policy::{Resource, rbac};
@@ -15,6 +16,9 @@ use crate::error::{ApiError, Result};
 use crate::server::{Error, Shared};
 use crate::storage::Access;
 use crate::verbs;
+
+/// The fields in which Endpoints and EndpointSlices say where a Service leads.
+const ADDRESSES: [&str; 4] = ["/subsets", "/addressType", "/endpoints", "/ports"];
 
 pub(crate) async fn install(
     server: &Arc<Shared>,
@@ -65,16 +69,16 @@ async fn retire(server: &Arc<Shared>, resource: &str, wanted: &[Value]) -> Resul
 }
 
 /// Deletes an object at once, whatever its finalizers say.
-async fn remove(access: &Access) -> Result<()> {
+pub(crate) async fn remove(access: &Access) -> Result<()> {
     while let Some(current) = access.current() {
         access.approve(Some(&current), None)?.commit().await?;
     }
     Ok(())
 }
 
-/// Creates an object. If it is there already, only roles, bindings and a ConfigMap's keys are reset.
+/// Creates an object, or resets what it has of labels, rules, subjects, keys and addresses.
 /// One that refuses the change is replaced, since nobody can mend it while the server does not start.
-async fn ensure(server: &Arc<Shared>, mut wanted: Value) -> Result<()> {
+pub(crate) async fn ensure(server: &Arc<Shared>, mut wanted: Value) -> Result<()> {
     let catalog = server.storage.catalog();
     let mut kinds = catalog.kinds();
     let served = kinds.find(|kind| {
@@ -97,6 +101,13 @@ async fn ensure(server: &Arc<Shared>, mut wanted: Value) -> Result<()> {
         let mut new = current.document.clone();
         if served.group == rbac::GROUP {
             roles::reset(&mut new, &wanted);
+        } else {
+            for (key, value) in wanted.labels() {
+                new["metadata"]["labels"][key] = value.into();
+            }
+        }
+        for field in ADDRESSES.into_iter().filter(|field| wanted.has(field)) {
+            new.copy(field, &wanted);
         }
         for (key, value) in wanted["data"].as_object().into_iter().flatten() {
             new["data"][key] = value.clone();

@@ -12,6 +12,7 @@
 //!   what is not plain storage, such as tokens and logs; the latter come through a node's `tunnel`.
 //!   `documents` are discovery, OpenAPI, health and the `metrics`.
 //! - `enrolment` gives nodes their certificates, and removes those that are revoked.
+//! - `usage` asks nodes what they and their pods consume, for `kubectl top`.
 //! - `explain` gives the reasons for decisions, to `bulkhead can-i` and `who-can`.
 //! - `storage` alone touches the store, and demands a permit. `operations` act on all of it: they
 //!   rotate its keys and take a [`backup`], which can be restored while no server runs.
@@ -43,6 +44,7 @@ mod storage;
 mod transport;
 mod tunnel;
 mod upkeep;
+mod usage;
 mod verbs;
 
 pub use audit::AuditConfig;

@@ -3,6 +3,7 @@
 //! Others may be able to write such a Lease, so it proves nothing: a peer proves itself by TLS.
 
 use std::collections::HashMap;
+use std::net::SocketAddrV4;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +23,7 @@ use crate::verbs;
 
 pub(crate) const NAME_PREFIX: &str = "bulkhead-server-";
 const ADDRESS: &str = "bulkhead.dev/address";
+const ENDPOINT: &str = "bulkhead.dev/endpoint";
 const RUNS_CONTROLLERS: &str = "bulkhead.dev/controllers";
 
 const RENEWAL: Duration = Duration::from_secs(5);
@@ -44,18 +46,21 @@ impl Sharing {
     }
 }
 
-fn leases() -> Resource {
+pub(crate) fn leases() -> Resource {
     Resource::new("coordination.k8s.io", "leases").within("kube-system")
+}
+
+/// The Leases of all servers.
+fn all(server: &Shared) -> Vec<Current> {
+    let mut all = server.storage.look_up_all(leases()).unwrap_or_default();
+    all.retain(|lease| lease.document.name().starts_with(NAME_PREFIX));
+    all
 }
 
 /// The Leases of the other servers. There are none unless the store is shared.
 fn others(server: &Shared) -> Vec<Current> {
     let Some(own) = server.sharing.as_ref().map(Sharing::lease) else { return Vec::new() };
-    let mut all = server.storage.look_up_all(leases()).unwrap_or_default();
-    all.retain(|lease| {
-        lease.document.name().starts_with(NAME_PREFIX) && lease.document.name() != own.name
-    });
-    all
+    all(server).into_iter().filter(|lease| lease.document.name() != own.name).collect()
 }
 
 fn annotation<'a>(lease: &'a Current, name: &str) -> &'a str {
@@ -69,6 +74,11 @@ pub(crate) fn addresses(server: &Shared) -> Vec<String> {
     all.sort();
     all.dedup();
     all
+}
+
+/// Where the servers, this one too, say that pods reach them.
+pub(crate) fn endpoints(server: &Shared) -> Vec<SocketAddrV4> {
+    all(server).iter().filter_map(|lease| annotation(lease, ENDPOINT).parse().ok()).collect()
 }
 
 /// Whether a server's Lease has been renewed lately, by this machine's clock.
@@ -108,6 +118,9 @@ pub(crate) async fn announce(server: &Arc<Shared>, runs_controllers: bool) -> Re
             "renewTime": format!("{:.6}", Timestamp::now()),
         },
     });
+    if let Some(endpoint) = server.endpoint {
+        lease["metadata"]["annotations"][ENDPOINT] = endpoint.to_string().into();
+    }
     if let Some(current) = &current {
         lease.copy("/metadata/resourceVersion", &current.document);
     }

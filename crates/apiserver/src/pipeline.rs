@@ -112,6 +112,7 @@ async fn serve(
     // The sender chose how long that took.
     call.access.confirm()?;
     match (call.served().storage, call.subresource().map(|subresource| &subresource.action)) {
+        _ if crate::usage::is_asked_for(&call) => crate::usage::serve(&call).await,
         (Storage::Unstored, _) | (_, Some(Action::Command)) => commands::run(call, &body).await,
         _ => verbs::run(call, &body).await,
     }

@@ -1,6 +1,7 @@
 //! Starting and stopping the server.
 
 use std::io;
+use std::net::SocketAddrV4;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +24,7 @@ use crate::peers::{self, Sharing};
 use crate::storage::{FeedError, HistoryLimits, Storage};
 use crate::transport::{self, Local};
 use crate::tunnel::Tunnels;
+use crate::usage::Reports;
 use crate::{bootstrap, upkeep};
 
 /// How long requests in flight get to finish when the server stops.
@@ -48,6 +50,8 @@ pub struct Config {
     pub webhook: Option<WebhookConfig>,
     /// Set if other servers may use the store too.
     pub sharing: Option<Sharing>,
+    /// Where pods reach this server, if they can: its place behind the `kubernetes` Service.
+    pub endpoint: Option<SocketAddrV4>,
 }
 
 impl Config {
@@ -65,6 +69,7 @@ impl Config {
             audit: None,
             webhook: None,
             sharing: None,
+            endpoint: None,
         }
     }
 }
@@ -100,6 +105,8 @@ pub(crate) struct Shared {
     pub(crate) audit: Option<Arc<Log>>,
     pub(crate) webhook: Option<Arc<Webhook>>,
     pub(crate) sharing: Option<Sharing>,
+    pub(crate) endpoint: Option<SocketAddrV4>,
+    pub(crate) usage: Reports,
     pub(crate) stopping: CancellationToken,
     /// The connections that [`Server::stop`] waits for.
     pub(crate) tasks: TaskTracker,
@@ -126,6 +133,7 @@ impl Server {
             audit,
             webhook,
             sharing,
+            endpoint,
         } = config;
         let metrics = Metrics::default();
         let audit = audit.map(|config| {
@@ -145,6 +153,8 @@ impl Server {
             audit,
             webhook: webhook.map(Webhook::new).map(Arc::new),
             sharing,
+            endpoint,
+            usage: Reports::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         });
@@ -154,6 +164,10 @@ impl Server {
             bootstrap::install(&shared, install, stock_controllers).await?;
             peers::announce(&shared, !stock_controllers).await.map_err(|error| Error::Install {
                 object: "this server's Lease".into(),
+                reason: error.to_string(),
+            })?;
+            upkeep::endpoints::publish(&shared).await.map_err(|error| Error::Install {
+                object: "the endpoints of the Service kubernetes".into(),
                 reason: error.to_string(),
             })
         };

@@ -1,6 +1,7 @@
 //! The server's own chores: what the API itself promises, whichever controllers run.
 
 mod definitions;
+pub(crate) mod endpoints;
 mod events;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub(crate) async fn run(server: Arc<Shared>, event_lifetime: Duration) {
         persist("expire Events", || events::expire(&server, event_lifetime)),
         persist("settle CustomResourceDefinitions", || definitions::settle(&server)),
         persist("remove revoked nodes", || removal::follow(&server.storage)),
+        persist("publish the servers' addresses", || endpoints::follow(&server)),
         persist("discard stale receipts", || discard_receipts(&server)),
     );
 }

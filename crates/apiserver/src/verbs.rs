@@ -10,6 +10,7 @@ use http::{Response, StatusCode};
 use objects::meta::Meta;
 
 pub(crate) use self::delete::{DeleteOptions, delete_one, in_seconds};
+pub(crate) use self::read::selectors;
 pub(crate) use self::store::{create, random_suffix, stamp, store};
 use crate::call::Call;
 use crate::error::{ApiError, Result};

@@ -5,6 +5,7 @@
 //! [`controllers`] and the agent of the [`local_node`], and the [`report`] follows them up.
 
 mod access;
+mod advertised;
 mod arguments;
 mod controllers;
 mod endpoint;
@@ -64,7 +65,8 @@ pub(crate) fn serve_secrets(server: impl Future<Output = Result<()>>) -> Result<
 async fn up(arguments: &Arguments, manifests: Manifests, log: LevelFilter) -> Result<()> {
     let mut signals = Signals::new()?;
     let webhook = arguments.access.webhook().await?;
-    let (endpoint, listener) = Endpoint::bind(arguments.listen)?;
+    let (endpoint, listener) =
+        Endpoint::bind(arguments.listen, arguments.advertise_address.clone())?;
     let location = &arguments.location;
     location.check_sealing_keys().await?;
     let folder = DataFolder::lock(&location.data_dir()?)?;
@@ -83,6 +85,7 @@ async fn up(arguments: &Arguments, manifests: Manifests, log: LevelFilter) -> Re
     config.webhook = webhook;
     let candidate = sharing.as_ref().map(|sharing| sharing.id.clone());
     config.sharing = sharing;
+    config.endpoint = endpoint.for_pods();
     let mut server = Server::start(config).await?;
     if let Some(compactor) = compactor.flatten() {
         tokio::spawn(compactor.run());

@@ -3,7 +3,7 @@
 //! `gauges` measures the machine and the pods. [`Thresholds`], [`Pressures`], [`ranking`] and
 //! [`limits`] draw the conclusions, without I/O.
 
-mod gauges;
+pub(crate) mod gauges;
 pub mod limits;
 mod pressure;
 pub mod ranking;

@@ -3,6 +3,7 @@
 //! The agent dials and asks for an upgrade. After that the roles reverse: it serves HTTP/2.
 
 pub mod logs;
+mod usage;
 
 use std::convert::Infallible;
 use std::io;
@@ -85,6 +86,7 @@ async fn answer(
         Some(target) if request.method() == Method::GET => {
             logs::open(agent, &pods, target, uri.query().unwrap_or_default()).await
         }
+        None if uri.path() == objects::usage::PATH => usage::report(&agent, &pods).await,
         _ => Err((StatusCode::NOT_FOUND, "this node's agent does not know that request".into())),
     };
     let (status, text) = match answered {

@@ -81,7 +81,7 @@ pub struct Kind {
 pub enum Storage {
     /// Under the kind's own group and plural.
     Own,
-    /// Nowhere: a create is a question or a command, and the server answers it.
+    /// Nowhere: a request is a question or a command, and the server answers it.
     Unstored,
     /// As objects of another kind.
     View(View),

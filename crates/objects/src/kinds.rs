@@ -22,6 +22,7 @@ pub(crate) mod resources;
 mod review;
 mod scheduling;
 pub(crate) mod storage;
+mod usage;
 mod webhook;
 mod workload;
 
@@ -49,6 +50,7 @@ pub fn builtin() -> Vec<Kind> {
     kinds.extend(network::kinds());
     kinds.extend(node_network::kinds());
     kinds.extend(scheduling::kinds());
+    kinds.extend(usage::kinds());
     kinds.extend(webhook::kinds());
     kinds.extend(workload::kinds());
 

@@ -13,7 +13,7 @@
 //!    [`names`], and fail as [`field_error`]s.
 //! 4. [`admission`]: what its namespace forbids.
 //!
-//! Reads use [`selector`], [`table`] and [`openapi`].
+//! Reads use [`selector`], [`table`] and [`openapi`]. [`usage`] is what nodes and pods consume.
 
 pub mod admission;
 pub mod aggregation;
@@ -42,4 +42,5 @@ pub mod schedule;
 pub mod schema;
 pub mod selector;
 pub mod table;
+pub mod usage;
 pub mod validation;

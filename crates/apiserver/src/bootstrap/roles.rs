@@ -3,10 +3,11 @@
 //! Bulkhead's controllers and stock's use the same account names with different rights. So the
 //! roles and bindings of either are marked, and a start removes the marked ones it does not want.
 
+use objects::aggregation;
 use objects::edit::Edit;
 use objects::meta::Meta;
 use policy::rbac;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Stock's defaults, written by `cargo xtask roles`.
 const TABLE: &str = include_str!("roles.json");
@@ -20,12 +21,25 @@ const CONTROLLERS: &str = "bulkhead.dev/controllers";
 /// The users that stock's components run as, and the names of their roles.
 const STOCK_COMPONENTS: [&str; 2] = ["system:kube-controller-manager", "system:kube-scheduler"];
 
+/// The roles for people. Each includes those before it.
+const LADDER: [&str; 3] = ["view", "edit", "admin"];
+
 /// The resources of roles and bindings, bindings first.
 pub(super) const RESOURCES: [&str; 4] =
     ["clusterrolebindings", "rolebindings", "clusterroles", "roles"];
 
-/// Stock's default roles and bindings, with or without those of its components.
+/// Stock's defaults and [`usage_reader`], with the roles that aggregate it filled already.
 pub(super) fn defaults(stock_controllers: bool) -> impl Iterator<Item = Value> {
+    let mut all = Vec::from_iter(stock(stock_controllers).chain([usage_reader()]));
+    for name in LADDER {
+        let index = all.iter().position(|role| role.name() == name).expect("stock has this role");
+        all[index]["rules"] = aggregation::rules(&all[index], &all).into();
+    }
+    all.into_iter()
+}
+
+/// Stock's default roles and bindings, with or without those of its components.
+fn stock(stock_controllers: bool) -> impl Iterator<Item = Value> {
     let rows: Vec<Value> = serde_json::from_str(TABLE).expect("the table is generated JSON");
     let rows = rows.into_iter().filter(move |row| stock_controllers || !serves_stock(row));
     rows.map(|mut row| {
@@ -36,6 +50,21 @@ pub(super) fn defaults(stock_controllers: bool) -> impl Iterator<Item = Value> {
             row["metadata"]["annotations"][CONTROLLERS] = "stock".into();
         }
         row
+    })
+}
+
+/// Lets whoever may view a namespace's pods see what they consume. Nodes are no part of `view`.
+fn usage_reader() -> Value {
+    let labels = LADDER.map(|role| format!("{}/aggregate-to-{role}", rbac::GROUP));
+    json!({
+        "apiVersion": format!("{}/v1", rbac::GROUP),
+        "kind": "ClusterRole",
+        "metadata": {
+            "name": "system:pod-metrics-reader",
+            "labels": Value::from_iter(labels.map(|label| (label, "true"))),
+            "annotations": {AUTO_UPDATE: "true"},
+        },
+        "rules": [{"apiGroups": [objects::usage::GROUP], "resources": ["pods"], "verbs": ["get", "list"]}],
     })
 }
 

@@ -103,6 +103,13 @@ impl Access {
         self.permit.request().resource().expect("an access is opened only for a resource")
     }
 
+    /// The Nodes or Pods whose usage this permit is for. They must not reach the caller whole.
+    pub(crate) fn measured(&self) -> Result<Self> {
+        let served = self.storage.catalog().stored_form("", &self.served.plural).cloned();
+        let served = served.filter(|_| self.served.group == objects::usage::GROUP);
+        Ok(Self { served: served.ok_or_else(ApiError::no_route)?, ..self.clone() })
+    }
+
     /// The namespace of the objects: empty for all of them, and for a cluster-scoped kind.
     pub(crate) fn namespace(&self) -> &str {
         if self.served.namespaced { &self.target().namespace } else { "" }

@@ -37,6 +37,21 @@ impl Object {
         fields: &[SelectableField],
     ) -> Self {
         document.set("/metadata/resourceVersion", revision.to_string());
+        Self::encode(path, revision, document, fields)
+    }
+
+    /// A document that was made for one reply, and so has no version.
+    pub(crate) fn unstored(document: &Value) -> Self {
+        let path = key::Key::new("", document.namespace(), document.name()).path;
+        Self::encode(&path, Revision(0), document, &[])
+    }
+
+    fn encode(
+        path: &str,
+        revision: Revision,
+        document: &Value,
+        fields: &[SelectableField],
+    ) -> Self {
         let mut labels: Box<[(Box<str>, Box<str>)]> =
             document.labels().map(|(key, value)| (key.into(), value.into())).collect();
         labels.sort_unstable();

@@ -117,7 +117,7 @@ async fn start(call: &Call, is_paged: bool) -> Result<(Cursor, Option<usize>)> {
 }
 
 /// The request's label selector. Its field selector, which the permit holds, is checked too.
-pub(super) fn selectors(call: &Call) -> Result<LabelSelector> {
+pub(crate) fn selectors(call: &Call) -> Result<LabelSelector> {
     let served = call.served();
     let is_known = |field: &str| {
         matches!(field, "metadata.name" | "metadata.namespace") || served.field(field).is_some()

@@ -62,7 +62,7 @@ fn reads(resource: &str, reach: &str) -> Value {
     json!({"rules": [{"apiGroups": [""], "resources": [resource], "read": reach}]})
 }
 
-fn warnings(reply: &Reply) -> String {
+pub(crate) fn warnings(reply: &Reply) -> String {
     let all = reply.headers.get_all("warning").iter();
     all.map(|warning| String::from_utf8_lossy(warning.as_bytes()) + "\n")
         .map(String::from)

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 use crate::api::{Api, CONFIG_MAPS, Client, RBAC, named, rule};
 
-const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+pub(crate) const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Line {
@@ -67,12 +67,12 @@ impl Store for Remote {
     }
 }
 
-fn sharing(id: &str) -> Option<Sharing> {
+pub(crate) fn sharing(id: &str) -> Option<Sharing> {
     let compaction_trouble = watch::channel(None).1;
     Some(Sharing { id: id.into(), address: format!("{id}.invalid:1"), compaction_trouble })
 }
 
-fn config(store: Arc<dyn Store>, keys: &std::path::Path, id: &str) -> Config {
+pub(crate) fn config(store: Arc<dyn Store>, keys: &std::path::Path, id: &str) -> Config {
     let authority = Arc::new(Authority::open(keys.join("keys")).unwrap());
     Config { sharing: sharing(id), ..Config::new(store, authority) }
 }

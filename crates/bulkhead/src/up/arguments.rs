@@ -23,6 +23,9 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:6443")]
     #[arg(value_parser = parse_address)]
     pub(super) listen: SocketAddr,
+    /// Where pods and other servers reach this one [default: where it listens]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub(super) advertise_address: Option<super::advertised::Advertised>,
     /// Another DNS name or IP address by which nodes and clients reach the server; may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = parse_host)]
     pub(super) tls_san: Vec<String>,
@@ -76,7 +79,7 @@ pub(crate) fn parse_node_name(name: &str) -> Result<String, String> {
     names::node_name(name).map(|()| name.to_owned()).map_err(|rule| format!("a node's name {rule}"))
 }
 
-fn parse_host(text: &str) -> Result<String, &'static str> {
+pub(super) fn parse_host(text: &str) -> Result<String, &'static str> {
     let name = text.to_ascii_lowercase();
     let is_host = name.parse::<IpAddr>().is_ok()
         || names::dns_subdomain(name.strip_prefix("*.").unwrap_or(&name)).is_ok();

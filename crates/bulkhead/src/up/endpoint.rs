@@ -1,7 +1,7 @@
 //! Where the server listens, and the certificates that the server and its first clients show there.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4};
 use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
@@ -11,6 +11,7 @@ use authority::{Authority, Credential, Subject};
 use policy::group;
 use tokio::net::{TcpListener, TcpSocket};
 
+use super::advertised::{self, Advertised};
 use super::arguments::host_name;
 use crate::kubeconfig::Kubeconfig;
 
@@ -32,18 +33,24 @@ const STANDARD_NAMES: [&str; 8] = [
     "kubernetes.default.svc.cluster.local",
 ];
 
-/// The address that was bound, with its real port.
-pub(super) struct Endpoint(SocketAddr);
+pub(super) struct Endpoint {
+    /// With its real port.
+    bound: SocketAddr,
+    advertised: Option<Advertised>,
+}
 
 impl Endpoint {
-    pub(super) fn bind(address: SocketAddr) -> Result<(Self, TcpListener)> {
+    pub(super) fn bind(
+        address: SocketAddr,
+        advertised: Option<Advertised>,
+    ) -> Result<(Self, TcpListener)> {
         let bind = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             // The connections of the last run linger for a minute.
             socket.set_reuseaddr(true)?;
             socket.bind(address)?;
             let listener = socket.listen(BACKLOG)?;
-            Ok((Self(listener.local_addr()?), listener))
+            Ok((Self { bound: listener.local_addr()?, advertised }, listener))
         };
         bind().map_err(|error: io::Error| {
             let reason = match error.kind() {
@@ -66,7 +73,8 @@ impl Endpoint {
         let mut names = BTreeSet::from(STANDARD_NAMES.map(String::from));
         names.extend([host_name(), self.reachable().ip().to_string()]);
         names.extend(more.iter().cloned());
-        if self.0.ip().is_unspecified() {
+        names.extend(self.advertised.iter().map(|advertised| advertised.host.clone()));
+        if self.bound.ip().is_unspecified() {
             let trie = fs::read_to_string("/proc/net/fib_trie").unwrap_or_default();
             names.extend(node::machine::address::all(&trie).iter().map(Ipv4Addr::to_string));
         }
@@ -91,21 +99,45 @@ impl Endpoint {
         Kubeconfig { servers, ca_pem: authority.ca_pem().to_owned(), user, credential }
     }
 
-    /// Where another machine most likely connects.
-    pub(super) fn seen_from_outside(&self) -> SocketAddr {
-        if self.0.ip().is_unspecified() {
-            return (node::machine::address::own(), self.0.port()).into();
+    /// The `HOST:PORT` at which other servers connect.
+    pub(super) fn for_servers(&self) -> String {
+        match &self.advertised {
+            Some(Advertised { host, port }) if host.parse::<IpAddr>().is_err() => {
+                format!("{host}:{}", port.unwrap_or(self.bound.port()))
+            }
+            _ => self.address().to_string(),
         }
-        self.0
+    }
+
+    /// Where the `kubernetes` Service leads, unless no pod could connect there.
+    pub(super) fn for_pods(&self) -> Option<SocketAddrV4> {
+        let address = self.address();
+        Some(SocketAddrV4::new(advertised::for_pods(address.ip())?, address.port()))
+    }
+
+    /// The advertised address. A name is of no use to a Service, and is passed over.
+    fn address(&self) -> SocketAddr {
+        let given = self.advertised.as_ref().and_then(|Advertised { host, port }| {
+            Some(SocketAddr::new(host.parse().ok()?, port.unwrap_or(self.bound.port())))
+        });
+        given.unwrap_or_else(|| self.seen_from_outside())
+    }
+
+    /// Where another machine most likely connects.
+    fn seen_from_outside(&self) -> SocketAddr {
+        if self.bound.ip().is_unspecified() {
+            return (node::machine::address::own(), self.bound.port()).into();
+        }
+        self.bound
     }
 
     /// Where a client on this machine connects.
     fn reachable(&self) -> SocketAddr {
-        let host = match self.0.ip() {
+        let host = match self.bound.ip() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
             host => host,
         };
-        SocketAddr::new(host, self.0.port())
+        SocketAddr::new(host, self.bound.port())
     }
 }

@@ -18,10 +18,6 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "DURATION", default_value = "5m", requires = "etcd_endpoints")]
     #[arg(value_parser = parse_interval, help_heading = "etcd")]
     etcd_compaction_interval: Duration,
-    /// Where the other servers reach this one [default: where it listens]
-    #[arg(long, value_name = "HOST:PORT", requires = "etcd_endpoints")]
-    #[arg(value_parser = parse_address, help_heading = "etcd")]
-    advertise_address: Option<String>,
 }
 
 impl Arguments {
@@ -35,8 +31,7 @@ impl Arguments {
         let compactor = Compactor::new(store, interval);
         let sharing = Sharing {
             id: uuid::Uuid::new_v4().simple().to_string(),
-            address: (self.advertise_address.clone())
-                .unwrap_or_else(|| endpoint.seen_from_outside().to_string()),
+            address: endpoint.for_servers(),
             compaction_trouble: compactor.trouble(),
         };
         (sharing, (!interval.is_zero()).then_some(compactor))
@@ -49,12 +44,4 @@ fn parse_interval(text: &str) -> Result<Duration, &'static str> {
     interval
         .filter(|interval| interval.is_zero() || interval.as_secs() >= 1)
         .ok_or("give a second or more, such as 30s, 5m or 1h, or 0")
-}
-
-fn parse_address(text: &str) -> Result<String, &'static str> {
-    let address = text.parse::<http::uri::Authority>().ok();
-    let is_whole = address.is_some_and(|it| it.port_u16().is_some() && !it.host().is_empty());
-    (is_whole && !text.contains('@'))
-        .then(|| text.to_owned())
-        .ok_or("give a host and a port, such as 192.0.2.1:6443 or server-1.example.com:6443")
 }

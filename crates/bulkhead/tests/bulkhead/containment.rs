@@ -46,6 +46,7 @@ const DAEMON_OWN: &str = "
     pods: get list watch delete deletecollection
     pods/log pods/ephemeralcontainers pods/resize: get
     pods/eviction: create
+    nodes.metrics.k8s.io pods.metrics.k8s.io: get list
     leases csinodes resourceslices events events.events.k8s.io: *
     volumeattachments: get list watch update patch delete
     volumeattachments/status: *

@@ -1,5 +1,6 @@
 //! Several servers on one etcd.
 
+mod endpoints;
 mod failover;
 mod killing;
 mod through_the_gate;

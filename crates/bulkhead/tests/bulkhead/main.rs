@@ -27,6 +27,7 @@ mod pods;
 mod revocation;
 mod secrets;
 mod stopping;
+mod top;
 mod transport;
 
 /// The binary under test.

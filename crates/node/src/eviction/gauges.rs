@@ -12,12 +12,12 @@ use crate::folder::PodFolder;
 use crate::pod::worker::Snapshot;
 use crate::volumes::plain;
 
-pub(super) struct Level {
-    pub(super) left: u64,
-    pub(super) capacity: u64,
+pub(crate) struct Level {
+    pub(crate) left: u64,
+    pub(crate) capacity: u64,
 }
 
-pub(super) fn machine(signal: Signal, data_folder: &Path) -> Option<Level> {
+pub(crate) fn machine(signal: Signal, data_folder: &Path) -> Option<Level> {
     let disk = || rustix::fs::statvfs(data_folder).ok();
     match signal {
         Signal::Memory => {

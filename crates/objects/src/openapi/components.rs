@@ -99,7 +99,7 @@ impl Components {
         }
         schema.set("/x-kubernetes-map-type", builtin.facts.get("map"));
         let place: Vec<_> = builtin.facts.get("kind").unwrap_or_default().split('/').collect();
-        if let [group, version @ ("v1" | "v2"), kind] = place[..] {
+        if let [group, version @ ("v1" | "v2" | "v1beta1"), kind] = place[..] {
             schema[GROUP_VERSION_KIND] =
                 json!([{"group": group, "version": version, "kind": kind}]);
         }

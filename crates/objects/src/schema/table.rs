@@ -1,5 +1,5 @@
 //! The built-in types, read from `builtin.tsv`, which `cargo xtask schema` generates, and from
-//! `bulkhead.tsv`, which holds Bulkhead's own. Those carry their text as the fact `doc`.
+//! `bulkhead.tsv` and `metrics.tsv`, which are kept by hand. Those carry their text as the fact `doc`.
 //!
 //! Columns are separated by tabs. A type's line holds its OpenAPI name and then its facts. Each
 //! indented line below it holds a field's JSON name, protobuf number, shape and facts. A number
@@ -15,7 +15,8 @@ use serde_json::Value;
 
 use super::{Field, List, ListType, Node, Object, PatchStrategy, Scalar, WhenEmpty};
 
-const TABLES: [&str; 2] = [include_str!("bulkhead.tsv"), include_str!("builtin.tsv")];
+const TABLES: [&str; 3] =
+    [include_str!("bulkhead.tsv"), include_str!("builtin.tsv"), include_str!("metrics.tsv")];
 
 pub(crate) const OBJECT_META: &str = "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta";
 pub(crate) const LIST_META: &str = "io.k8s.apimachinery.pkg.apis.meta.v1.ListMeta";

@@ -64,6 +64,7 @@ const RESOURCES: &[Row] = &[
         None,
     ),
     (&["apps"], "daemonsets deployments replicasets statefulsets", OWN, None),
+    (&["metrics.k8s.io"], "nodes pods", OWN, None),
     (&["batch"], "cronjobs jobs", OWN, None),
     (&["resource.k8s.io"], "resourceclaims", OWN, None),
     (&[""], "services endpoints namespaces", CLUSTER, None),

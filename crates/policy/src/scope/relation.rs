@@ -89,11 +89,11 @@ impl Relation {
     /// The fixed table for built-in kinds, and then the rule's `nodeIs`.
     pub(super) fn of(target: &Resource, rule: &Rule, is_read: bool) -> Option<Self> {
         Some(match (target.group.as_str(), target.resource.as_str()) {
-            ("", "nodes") | ("storage.k8s.io", "csinodes") => Self::Field(NAME),
+            ("" | "metrics.k8s.io", "nodes") | ("storage.k8s.io", "csinodes") => Self::Field(NAME),
             ("coordination.k8s.io", "leases") if target.namespace == LEASE_NAMESPACE => {
                 Self::Field(NAME)
             }
-            ("", "pods")
+            ("" | "metrics.k8s.io", "pods")
             | ("storage.k8s.io", "volumeattachments")
             | ("resource.k8s.io", "resourceslices") => Self::Field("spec.nodeName"),
             ("", "events") => Self::Event(&CORE_EVENT),
@@ -172,7 +172,9 @@ impl Relation {
         match self {
             Self::Event(_) => None,
             Self::Used(referent) => Some(referent.user(state, node, namespace, name).is_some()),
-            _ if (&*target.group, &*target.resource) == ("", "pods") => Some(has_pod()),
+            _ if matches!((&*target.group, &*target.resource), ("" | "metrics.k8s.io", "pods")) => {
+                Some(has_pod())
+            }
             _ if self.takes_a_pod() && !has_pod() => Some(false),
             _ if name != node && self.pins_the_name() => Some(false),
             _ => (self.labels().is_empty() && self.fields().all(|it| it == NAME)).then_some(true),

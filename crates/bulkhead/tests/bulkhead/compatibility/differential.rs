@@ -101,7 +101,8 @@ fn every_served_kind_is_created_by_a_scenario() {
     let steps = scenarios.iter().flat_map(|(_, scenario)| &scenario.steps);
     let created: Vec<_> = steps.filter(|step| step.verb == "POST" && step.code == 201).collect();
     let kinds = objects::kind::builtin().into_iter();
-    for kind in kinds.filter(|kind| kind.group != objects::kind::OWN_GROUP) {
+    for kind in kinds.filter(|kind| kind.group != objects::kind::OWN_GROUP && kind.serves("create"))
+    {
         let (version, plural) = (format!("/{}/", kind.api_version()), format!("/{}", kind.plural));
         let mut paths = created.iter().map(|step| &step.path);
         let is_created = paths.any(|path| path.contains(&version) && path.ends_with(&plural));

@@ -52,9 +52,14 @@ impl Served {
         self.name.split('/').next().unwrap()
     }
 
-    /// The name, with the group for the second form of Events.
+    /// The name, with the group where the core group has it too.
     pub(super) fn title(&self) -> &str {
-        if self.api_version == "events.k8s.io/v1" { "events.events.k8s.io" } else { &self.name }
+        match (&*self.api_version, &*self.name) {
+            ("events.k8s.io/v1", _) => "events.events.k8s.io",
+            ("metrics.k8s.io/v1beta1", "nodes") => "nodes.metrics.k8s.io",
+            ("metrics.k8s.io/v1beta1", "pods") => "pods.metrics.k8s.io",
+            (_, name) => name,
+        }
     }
 
     pub(super) fn everywhere(&self) -> String {

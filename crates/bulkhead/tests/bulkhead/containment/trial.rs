@@ -89,6 +89,7 @@ impl Trial<'_> {
         let shows = |node: &str| status < 300 && body.contains(&format!("\"{node}"));
         let works = match (call.method, status) {
             // No agent is connected to give it.
+            ("GET", 200 | 503) if call.path.starts_with("/apis/metrics.k8s.io/") => true,
             ("GET", 500 | 503) => call.path.contains("/log?"),
             ("GET", _) => shows(OWN),
             // The name is taken, which is found out after all else has passed.
