@@ -44,3 +44,4 @@ pub mod selector;
 pub mod table;
 pub mod usage;
 pub mod validation;
+pub mod volumes;

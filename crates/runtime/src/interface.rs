@@ -41,6 +41,11 @@ pub trait Runtime: Send + Sync + 'static {
     /// The engine's version.
     fn version(&self) -> &str;
 
+    /// Whether the engine connects sandboxes by itself: see [`SandboxNetwork::Connected`].
+    fn runs_network_plugins(&self) -> bool {
+        false
+    }
+
     /// Asks the registry what `reference` means now, and fetches whatever is not cached.
     async fn pull_image(
         &self,
@@ -89,6 +94,10 @@ pub trait Runtime: Send + Sync + 'static {
 
     /// Starts one more command in a container. One that has ended is [`Error::NotFound`].
     async fn exec(&self, id: &ContainerId, spec: ExecSpec) -> Result<Exec>;
+
+    /// Joins a container's own command, from now on. Dropping the result ends nothing but an input
+    /// that is [`Console::stdin_once`]; the end of any other input detaches. Waiting gives 0.
+    async fn attach(&self, id: &ContainerId, spec: AttachSpec) -> Result<Exec>;
 
     /// What a container consumes. One that has ended is [`Error::NotFound`].
     async fn container_usage(&self, id: &ContainerId) -> Result<Usage>;

@@ -27,6 +27,7 @@ mod sharing;
 mod storage;
 mod tokens;
 mod usage;
+mod volumes;
 mod watches;
 mod webhook;
 mod writes;
