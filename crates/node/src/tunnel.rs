@@ -4,6 +4,7 @@
 
 pub mod logs;
 mod streams;
+mod usage;
 
 use std::convert::Infallible;
 use std::io;
@@ -103,6 +104,7 @@ async fn answer(
         Some(target) if request.method() == Method::GET => {
             logs::open(agent, &pods, target, uri.query().unwrap_or_default()).await
         }
+        None if uri.path() == objects::usage::PATH => usage::report(&agent, &pods).await,
         _ if request.method() == Method::PUT => streams::open(agent, pods, request).await,
         _ => Err(unknown_request()),
     };
