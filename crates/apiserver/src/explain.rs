@@ -14,7 +14,7 @@ use objects::kind::OWN_GROUP;
 use objects::meta::Meta;
 use policy::explanation::Explanation;
 use policy::rbac::Subject;
-use policy::{Denial, Identity, Permit, Request, Resource, Target};
+use policy::{Attributes, Denial, Identity, Permit, Request, Resource, Target};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ use crate::authentication::{Caller, assumed};
 use crate::authorization::{self, UNANSWERED};
 use crate::error::{ApiError, Result};
 use crate::reply::{self, Body};
-use crate::request::{Attributes, read_body};
+use crate::request::read_body;
 use crate::server::Shared;
 use crate::storage::Storage;
 

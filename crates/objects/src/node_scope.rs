@@ -20,7 +20,12 @@ pub fn is_marked(pod: &Value) -> bool {
 
 /// Marks a new pod if a DaemonSet controls it, whatever its author wrote there.
 pub fn mark(pod: &mut Value) {
-    set_mark(pod, pod.controller().is_some_and(|owner| owner["kind"] == "DaemonSet"));
+    set_mark(pod, is_a_daemon_sets(pod));
+}
+
+/// Whether a DaemonSet controls the pod at present.
+pub fn is_a_daemon_sets(pod: &Value) -> bool {
+    pod.controller().is_some_and(|owner| owner["kind"] == "DaemonSet")
 }
 
 /// Undoes what a write did to the mark.

@@ -112,6 +112,11 @@ impl Identity {
         self.only(extra::NODE_NAME)
     }
 
+    /// The name and the uid of the pod that this identity's token is bound to.
+    pub fn pod(&self) -> Option<(&str, &str)> {
+        Some((self.only(extra::POD_NAME)?, self.only(extra::POD_UID).unwrap_or_default()))
+    }
+
     /// The user whose scope the token carries. A value that cannot be read names nobody, and so
     /// means the default scope.
     pub(crate) fn carried_scope(&self) -> Option<&str> {

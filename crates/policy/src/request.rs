@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use objects::names;
 use objects::selector::{FieldSelector, LabelSelector};
 
 /// A verb and what it is aimed at.
@@ -78,6 +79,17 @@ impl Resource {
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         Self { name: name.to_owned(), ..self }
+    }
+
+    /// Rules that name objects also cover a list or a watch of just that name.
+    #[must_use]
+    pub fn named_by_selector(mut self, verb: &str) -> Self {
+        if self.name.is_empty() && matches!(verb, "list" | "watch") {
+            let name = self.fields.exact("metadata.name");
+            let name = name.filter(|name| names::path_segment(name).is_ok());
+            self.name = name.unwrap_or_default().to_owned();
+        }
+        self
     }
 }
 

@@ -4,8 +4,19 @@
 //! grant](Denial::wants_only_a_grant) the server asks, and on a yes has the request decided again
 //! [with that grant](Request::granted_by_webhook). Bounds then apply as they do to any role.
 
+use std::sync::Arc;
+
 use crate::decision::judge;
-use crate::{Denial, Refusal, Request, State};
+use crate::{Condition, Denial, Identity, Permit, Refusal, Request, State, decide};
+
+/// What the bounds alone make of a request, for a cluster whose own RBAC grants or refuses it.
+pub fn confine(state: &State, identity: Arc<Identity>, request: Request) -> Result<Permit, Denial> {
+    let mut permit = decide(state, identity, request.granted_by_webhook(""))?;
+    let is_rbac =
+        |it: &Condition| matches!(it, Condition::NoEscalation | Condition::RightOnSigner(_));
+    permit.terms.conditions.retain(|condition| !is_rbac(condition));
+    Ok(permit)
+}
 
 impl Request {
     /// The same request, which the webhook has allowed for `reason`.

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use objects::meta::Meta;
-use policy::{Grant, Identity, rbac};
-use serde::Deserialize;
+use policy::{Attributes, Grant, Identity, rbac};
 use serde_json::{Value, json};
 
 use crate::authentication::{AUDIENCE, user_info, verify_token};
@@ -12,7 +11,6 @@ use crate::authorization::{UNANSWERED, decide};
 use crate::call::Call;
 use crate::error::{ApiError, Result};
 use crate::explain;
-use crate::request::Attributes;
 
 pub(super) async fn answer(call: &Call, mut review: Value) -> Result<Value> {
     let (spec, caller) = (&review["spec"], &call.access.caller().identity);
@@ -22,7 +20,7 @@ pub(super) async fn answer(call: &Call, mut review: Value) -> Result<Value> {
         "SelfSubjectRulesReview" => rules(call, spec.text("/namespace"))?,
         "SelfSubjectAccessReview" => access(call, caller, spec).await,
         "SubjectAccessReview" | "LocalSubjectAccessReview" => {
-            access(call, &Arc::new(subject(spec)), spec).await
+            access(call, &Arc::new(Identity::of_review(spec)), spec).await
         }
         _ => return Err(ApiError::no_method(call.verb())),
     };
@@ -76,16 +74,6 @@ fn rules(call: &Call, namespace: &str) -> Result<Value> {
         }
         status
     }))
-}
-
-/// The identity exactly as the review gives it, with no group implied.
-fn subject(spec: &Value) -> Identity {
-    Identity {
-        name: spec.text("/user").to_owned(),
-        uid: spec.text("/uid").to_owned(),
-        groups: spec.texts("/groups").map(str::to_owned).collect(),
-        extra: Deserialize::deserialize(&spec["extra"]).unwrap_or_default(),
-    }
 }
 
 async fn access(call: &Call, identity: &Arc<Identity>, spec: &Value) -> Value {

@@ -93,19 +93,9 @@ impl Route {
             }
         }
         Self {
-            request: Request::new(verb, named_by_selector(verb, target)),
+            request: Request::new(verb, target.named_by_selector(verb)),
             version: version.to_owned(),
             fault,
         }
     }
-}
-
-/// Rules that name objects also cover a list or a watch of just that name.
-pub(super) fn named_by_selector(verb: &str, mut target: Resource) -> Resource {
-    if target.name.is_empty() && matches!(verb, "list" | "watch") {
-        let name = target.fields.exact("metadata.name");
-        let name = name.filter(|name| names::path_segment(name).is_ok());
-        target.name = name.unwrap_or_default().to_owned();
-    }
-    target
 }

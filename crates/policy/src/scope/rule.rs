@@ -82,11 +82,18 @@ impl Rule {
     }
 }
 
+impl crate::Resource {
+    /// Whether it leads into a container or a node.
+    pub fn is_stream(&self) -> bool {
+        STREAMS.contains(&&*self.subresource)
+    }
+}
+
 /// Whether a rule's `read` decides the request, and not its `write`.
 pub(super) fn is_read(request: &Request) -> bool {
     match &request.target {
         Target::Path(_) => matches!(request.verb.as_str(), "get" | "head"),
-        Target::Resource(target) => request.is_read() && !STREAMS.contains(&&*target.subresource),
+        Target::Resource(target) => request.is_read() && !target.is_stream(),
     }
 }
 

@@ -28,9 +28,7 @@ impl<'a> Heritage<'a> {
             return None;
         }
         let (namespace, account) = account_of(identity.carried_scope().unwrap_or(&identity.name))?;
-        let uid = identity.only(extra::POD_UID).unwrap_or_default();
-        let pod = identity.only(extra::POD_NAME).map(|name| (name, uid));
-        Some(Self { namespace, account, pod, node: identity.host()? })
+        Some(Self { namespace, account, pod: identity.pod(), node: identity.host()? })
     }
 }
 

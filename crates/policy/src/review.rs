@@ -2,26 +2,38 @@
 
 use objects::meta::Meta;
 use objects::selector::{FieldSelector, LabelSelector};
-use policy::{Request, Resource};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::route::named_by_selector;
+use crate::{Identity, Request, Resource};
 
-pub(crate) struct Attributes<'a> {
-    pub(crate) request: Request,
+pub struct Attributes<'a> {
+    pub request: Request,
     /// The resource's API version, or `*`.
-    pub(crate) version: &'a str,
+    pub version: &'a str,
 }
 
 impl<'a> Attributes<'a> {
     /// Reads the `resourceAttributes` or the `nonResourceAttributes` of `spec`.
-    pub(crate) fn read(spec: &'a Value) -> Self {
+    pub fn read(spec: &'a Value) -> Self {
         let request = match (spec.at("/resourceAttributes"), spec.at("/nonResourceAttributes")) {
             (Value::Null, path) => Request::path(path.text("/verb"), path.text("/path")),
             (asked, _) => Request::new(asked.text("/verb"), resource(asked)),
         };
         let version = Some(spec.text("/resourceAttributes/version"));
         Self { request, version: version.filter(|given| !given.is_empty()).unwrap_or("*") }
+    }
+}
+
+impl Identity {
+    /// The identity exactly as an access review's `spec` gives it, with no group implied.
+    pub fn of_review(spec: &Value) -> Self {
+        Self {
+            name: spec.text("/user").to_owned(),
+            uid: spec.text("/uid").to_owned(),
+            groups: spec.texts("/groups").map(str::to_owned).collect(),
+            extra: Deserialize::deserialize(&spec["extra"]).unwrap_or_default(),
+        }
     }
 }
 
@@ -39,7 +51,7 @@ fn resource(asked: &Value) -> Resource {
         fields,
         labels: labels(&asked["labelSelector"]).filter(|_| selects).unwrap_or_default(),
     };
-    named_by_selector(asked.text("/verb"), target)
+    target.named_by_selector(asked.text("/verb"))
 }
 
 fn labels(selector: &Value) -> Option<LabelSelector> {
