@@ -68,6 +68,11 @@ impl Authority {
         &self.ca.pem
     }
 
+    /// When the root certificate expires, and with it all others.
+    pub fn expiry(&self) -> jiff::Timestamp {
+        jiff::Timestamp::from_second(self.ca.not_after.unix_timestamp()).unwrap_or_default()
+    }
+
     /// Issues a certificate for a server with these DNS names and IP addresses. It cannot
     /// authenticate a client.
     pub fn issue_serving(

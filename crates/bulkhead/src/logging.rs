@@ -8,8 +8,17 @@ use tracing_subscriber::prelude::*;
 
 use crate::terminal;
 
-const OWN_CRATES: [&str; 8] =
-    ["apiserver", "authority", "bulkhead", "controllers", "gate", "node", "runtime", "store"];
+const OWN_CRATES: [&str; 9] = [
+    "apiserver",
+    "authority",
+    "bulkhead",
+    "controllers",
+    "gate",
+    "guard",
+    "node",
+    "runtime",
+    "store",
+];
 
 /// Shows Bulkhead's own events up to `level`.
 ///

@@ -8,6 +8,7 @@
 //! - [`api`] is how commands talk to a cluster, and [`kubeconfig`] how they let others do so.
 //!   Those that a person points at a running cluster start from [`client`].
 //! - [`store_gate`] serves a store to etcd's clients, and administers it.
+//! - [`guard`] brings node scoping to a stock cluster.
 //! - [`access`] has a cluster explain its decisions.
 //! - [`backup`], [`restore`] and [`keys`] look after what a cluster has stored.
 //! - All that people read goes through [`terminal`], the lines of [`logging`] included.
@@ -20,6 +21,7 @@ mod client;
 mod enrolment;
 mod etcd;
 mod example;
+mod guard;
 mod invite;
 mod join;
 mod keys;
@@ -75,6 +77,9 @@ enum Command {
     /// Serve a store to etcd's clients, with permissions for single calls
     #[command(subcommand, after_help = store_gate::AFTER_HELP)]
     Store(store_gate::Command),
+    /// Hold DaemonSets' tokens to their nodes on a stock Kubernetes cluster
+    #[command(subcommand, after_help = guard::AFTER_HELP)]
+    Guard(guard::Command),
     /// Say whether a request is allowed, and why
     #[command(after_help = access::can_i::AFTER_HELP)]
     CanI(access::can_i::Arguments),
@@ -120,6 +125,7 @@ fn run() -> ExitCode {
         Command::Join(arguments) => join::run(arguments, log).map(|()| Outcome::Yes),
         Command::Revoke(arguments) => revoke::run(&arguments),
         Command::Store(command) => store_gate::run(command, log),
+        Command::Guard(command) => guard::run(command, log).map(|()| Outcome::Yes),
         Command::CanI(arguments) => access::can_i::run(&arguments),
         Command::WhoCan(arguments) => access::who_can::run(&arguments),
         Command::Backup(arguments) => backup::run(&arguments),

@@ -46,7 +46,6 @@ impl Stock {
         command.args([
             &format!("--etcd-servers={servers}"),
             "--client-ca-file=ca.crt",
-            "--authorization-mode=Node,RBAC",
             "--enable-admission-plugins=NodeRestriction",
             "--allow-privileged",
             "--service-cluster-ip-range=10.96.0.0/16",
@@ -57,6 +56,9 @@ impl Stock {
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
         ]);
+        if !flags.iter().any(|flag| flag.starts_with("--authorization-config")) {
+            command.arg("--authorization-mode=Node,RBAC");
+        }
         let apiserver = Process::spawn(command.args(flags));
         let kubeconfig = keys.kubeconfig(port, "admin", "system:masters");
         let mut stock = Self { apiserver, command, etcd, port, kubeconfig, keys };

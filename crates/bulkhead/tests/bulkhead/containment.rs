@@ -5,6 +5,7 @@
 //! answers to a credential's [`Reach`]. They need only clients, so they fit any API server.
 
 mod calls;
+mod stock;
 mod trial;
 mod world;
 

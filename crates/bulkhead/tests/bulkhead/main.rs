@@ -16,6 +16,7 @@ mod example;
 mod fixtures;
 mod folder;
 mod gate;
+mod guard;
 mod high_availability;
 mod joining;
 mod keys;
