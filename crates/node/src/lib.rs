@@ -4,7 +4,7 @@
 //! public so that it can be tested from tables.
 //!
 //! - `api` is the node's client. [`machine`] uses it to keep the Node and its Lease, and
-//!   [`tunnel`] to let the server fetch logs.
+//!   [`tunnel`] to let the server fetch logs and open streams.
 //! - `roster` watches the node's pods, asks the [`ledger`] whether a new one fits, and keeps a
 //!   worker for each. [`pod`] is that worker: a state machine, and the status that follows.
 //! - A worker makes [`volumes`] and each [`container`] from the pod and its [`sources`], keeps its
@@ -140,7 +140,13 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
     let (register, registered) = watch::channel(None);
     let mut presence = pin!(
         futures::future::join4(
-            registration::maintain(&agent.client, &agent.machine, readiness.subscribe(), register),
+            registration::maintain(
+                &agent.client,
+                &agent.machine,
+                agent.folder.volumes().id(),
+                readiness.subscribe(),
+                register
+            ),
             lease::renew(&agent.client, &agent.machine.name, registered.clone()),
             tunnel::maintain(&agent, &directory, &readiness, registered),
             sending_events,
@@ -161,6 +167,7 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
             (Stop::StopPods, Err(Error::Revoked(name.clone())))
         }
         (never, ..) = upkeep => match never {},
+        never = volumes::store::discard_released(&agent) => match never {},
         never = roster.follow(&readiness) => match never {},
         never = &mut presence => match never {},
     };

@@ -28,6 +28,7 @@ mod pods;
 mod revocation;
 mod secrets;
 mod stopping;
+mod top;
 mod transport;
 
 /// The binary under test.

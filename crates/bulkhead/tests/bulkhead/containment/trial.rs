@@ -89,7 +89,12 @@ impl Trial<'_> {
         let shows = |node: &str| status < 300 && body.contains(&format!("\"{node}"));
         let works = match (call.method, status) {
             // No agent is connected to give it.
+            ("GET", 200 | 503) if call.path.starts_with("/apis/metrics.k8s.io/") => true,
             ("GET", 500 | 503) => call.path.contains("/log?"),
+            // The pod was found, but the request does not ask for an upgrade.
+            (_, 400) => {
+                ["/exec?", "/attach?", "/portforward?"].iter().any(|it| call.path.contains(it))
+            }
             ("GET", _) => shows(OWN),
             // The name is taken, which is found out after all else has passed.
             ("POST", 409) => true,
