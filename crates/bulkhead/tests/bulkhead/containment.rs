@@ -99,6 +99,20 @@ fn daemon_faults(world: &World, node: &Client) -> Vec<String> {
     Trial { world, caller: &daemon, reach }.faults(|_| true)
 }
 
+/// The same under [`narrowing_scope`].
+fn narrowed_faults(world: &World, node: &Client) -> Vec<String> {
+    let (daemon, scopes) =
+        (world.token_client(node, "daemonsets"), "/apis/bulkhead.dev/v1/nodescopes");
+    world.admin.post(scopes, &narrowing_scope()).ok();
+    let widget = format!("/apis/example.test/v1/namespaces/{}/widgets/{OWN}", world::NAMESPACE);
+    daemon.wait_for(&widget, "within the scope", |_| true);
+    let narrowed = ["pods", "nodes", "volumeattachments", "csinodes", "widgets"];
+    let reach = Reach::new(&[DAEMON_OWN, NARROWED_OWN], &[]);
+    let faults = Trial { world, caller: &daemon, reach }.faults(|it| narrowed.contains(&it));
+    world.admin.delete(&format!("{scopes}/narrowing")).ok();
+    faults
+}
+
 #[test]
 fn all_that_a_node_holds_reaches_its_own_objects_and_none_of_anothers() {
     let cluster = need!(crate::compatibility::bare_cluster());
@@ -117,15 +131,10 @@ fn all_that_a_node_holds_reaches_its_own_objects_and_none_of_anothers() {
 
     check("the node's certificate", faults(&node, &[NODE_OWN], &[ABOUT_ONESELF, NODE_SHARED], &[]));
     check("the DaemonSet's token", daemon_faults(&world, &node));
-    let (plain, daemon) = (world.token_client(&node, ""), world.token_client(&node, "daemonsets"));
+    let plain = world.token_client(&node, "");
     check("an ordinary pod's token", faults(&plain, &[], &[ABOUT_ONESELF], &[]));
 
-    let scope = "/apis/bulkhead.dev/v1/nodescopes";
-    admin.post(scope, &narrowing_scope()).ok();
-    let narrowed = ["pods", "nodes", "volumeattachments", "csinodes", "widgets"];
-    let found = faults(&daemon, &[DAEMON_OWN, NARROWED_OWN], &[], &narrowed);
-    admin.delete(&format!("{scope}/narrowing")).ok();
-    check("the DaemonSet's token under Narrow", found);
+    check("the DaemonSet's token under Narrow", narrowed_faults(&world, &node));
 
     // The suite can fail: with too few rights, and with too many.
     let found = faults(&plain, &[DAEMON_OWN], &[], &["secrets"]);

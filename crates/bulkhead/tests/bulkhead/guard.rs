@@ -9,7 +9,9 @@ mod shop;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use serde_json::json;
 use tempfile::TempDir;
+use testkit::client::Client;
 use testkit::process::Process;
 use testkit::stock::{self, Stock};
 
@@ -65,6 +67,14 @@ impl Guard {
     pub(crate) fn install(&self, stock: &Stock) -> Option<()> {
         stock.kubectl()?.apply(&std::fs::read_to_string(self.path("install.yaml")).unwrap());
         Some(())
+    }
+
+    /// Does what a labelled role and the controller that aggregates roles would.
+    pub(crate) fn let_read(admin: &Client, group: &str, resource: &str) {
+        let role =
+            "/apis/rbac.authorization.k8s.io/v1/clusterroles/bulkhead-guard:custom-resources";
+        let rule = json!({"apiGroups": [group], "resources": [resource], "verbs": ["get"]});
+        admin.merge(role, &json!({"rules": [rule]})).ok();
     }
 
     fn spawn(&self, kubeconfig: &Path) -> Process {

@@ -90,6 +90,7 @@ impl Trial<'_> {
         let works = match (call.method, status) {
             // No agent is connected to give it.
             ("GET", 200 | 503) if call.path.starts_with("/apis/metrics.k8s.io/") => true,
+            (_, 500) if body.contains("no preferred addresses found") => true,
             ("GET", 500 | 503) => call.path.contains("/log?"),
             // The pod was found, but the request does not ask for an upgrade.
             (_, 400) => {

@@ -81,6 +81,8 @@ fn guard_audits_enforces_and_fails_closed_for_scoped_callers_alone() {
         fs::read_to_string(guard.path("authorization.yaml")).unwrap().contains("shop:audited")
     });
 
+    running.signal(Signal::STOP);
+    wait::until("a hanging guard to be passed over", || web.answers(SECRETS));
     drop(running);
     let newcomer = shop.client_of(&shop.pod("new-x7k2p", "own", "DaemonSet"));
     let bare = shop.client_of(&shop.pod("db-0", "own", ""));

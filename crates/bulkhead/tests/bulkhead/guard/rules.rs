@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use testkit::client::Client;
 use testkit::wait;
 
+use super::Guard;
 use super::shop::{PODS, SCOPES, SECRETS, SHOP, Shop, named, relabel, scope};
 use crate::fixtures::assert_says;
 
@@ -114,10 +115,7 @@ fn scope_widens_no_further_than_it_says(shop: &Shop) {
 fn custom_resources_are_looked_up(shop: &Shop, client: &Client) {
     let (widgets, own) = ("/apis/example.test/v1/widgets", "/apis/example.test/v1/widgets/own");
     assert_says(&client.get(own).text(), &["aggregate-to-guard"]);
-    // In place of the controller that aggregates roles.
-    let rules = json!({"rules": [{"apiGroups": ["example.test"], "resources": ["widgets"], "verbs": ["get"]}]});
-    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/bulkhead-guard:custom-resources";
-    shop.admin.merge(role, &rules).ok();
+    Guard::let_read(&shop.admin, "example.test", "widgets");
     wait::until("the guard's new right", || client.get(own).status == 404);
 
     let widget = |host: &str| json!({"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "own"}, "spec": {"host": host}});
