@@ -14,6 +14,7 @@ use crate::folder::{DataFolder, PodFolder};
 use crate::ledger::Ledger;
 use crate::logs::Logs;
 use crate::machine::Machine;
+use crate::network::Network;
 use crate::sources::Watches;
 use crate::sources::budget::Budget;
 
@@ -24,6 +25,7 @@ pub(crate) struct Agent {
     pub(crate) folder: DataFolder,
     pub(crate) logs: Logs,
     pub(crate) runtime: Box<dyn Runtime>,
+    pub(crate) network: Network,
     pub(crate) sources: Watches,
     pub(crate) secret_memory: Budget,
     pub(crate) ledger: Mutex<Ledger>,
@@ -45,9 +47,12 @@ impl Agent {
         Ok((sandboxes, containers))
     }
 
-    /// Removes a pod's sandboxes, killing whatever still runs in them.
+    /// Disconnects and removes a pod's sandboxes, killing whatever still runs in them.
     pub(crate) async fn remove_sandboxes(&self, uid: &str) -> runtime::Result<()> {
-        for sandbox in self.sandboxes(uid).await? {
+        let sandboxes = self.sandboxes(uid).await?;
+        let failed = |cause| runtime::Error::System { action: "disconnect the pod".into(), cause };
+        self.network.disconnect(uid, &sandboxes).await.map_err(failed)?;
+        for sandbox in sandboxes {
             self.runtime.remove_sandbox(&sandbox.id).await?;
         }
         Ok(())

@@ -50,6 +50,12 @@ impl Client {
         Ok(())
     }
 
+    /// The host and port of the server in use.
+    pub(crate) fn server_address(&self) -> Option<String> {
+        let server: http::Uri = self.connections().server().1.parse().ok()?;
+        Some(format!("{}:{}", server.host()?, server.port_u16().unwrap_or(443)))
+    }
+
     fn connections(&self) -> Arc<Connections> {
         Arc::clone(&self.0.read())
     }

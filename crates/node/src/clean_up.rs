@@ -19,7 +19,7 @@ pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// The uids of all pods of which anything is on the node.
 pub(crate) async fn present(agent: &Agent) -> Result<BTreeSet<String>, Failure> {
     let sandboxes = agent.runtime.sandboxes().await?.into_iter().map(|each| each.spec.pod.uid);
-    Ok(sandboxes.chain(agent.folder.pods()?).collect())
+    Ok(sandboxes.chain(agent.folder.pods()?).chain(agent.network.pods()).collect())
 }
 
 /// Removes all of a pod that the server no longer knows.
@@ -33,7 +33,7 @@ pub(crate) async fn remove_leftover(
     Ok(agent.remove_files(uid, folder).await?)
 }
 
-/// Leaves the node as a reboot would: no process or mount, and the files on disk still there.
+/// Leaves the node as a reboot would: no process, mount, link or rule, and the files on disk still there.
 ///
 /// A step that fails does not keep the others from being taken.
 pub(crate) async fn stop_everything(agent: &Agent) -> Result<(), Failure> {
@@ -45,7 +45,12 @@ pub(crate) async fn stop_everything(agent: &Agent) -> Result<(), Failure> {
         results.push(save_history(agent, uid, folder).await);
     }
     stop(agent, &agent.runtime.containers().await.unwrap_or_default()).await;
+    let (sandboxes, connected) = (agent.runtime.sandboxes().await, agent.network.pods());
+    let sandboxes = sandboxes.unwrap_or_default();
+    let disconnected = connected.iter().map(|uid| agent.network.disconnect(uid, &sandboxes));
+    results.extend(join_all(disconnected).await.into_iter().map(|it| it.map_err(Into::into)));
     results.push(agent.runtime.tear_down().await.map_err(Into::into));
+    results.push(agent.network.tear_down().await.map_err(Into::into));
     for (_, folder) in &pods {
         results.push(folder.work(PodFolder::unmount).await.map_err(Into::into));
     }

@@ -3,6 +3,8 @@
 //! ```text
 //! lock                          held by the one agent that uses the folder
 //! runtime/                      images and containers
+//! network/cluster.json          Services, endpoints and peers, for a start with no server
+//! network/pods/UID.json         a pod's address and host ports, and how it was connected
 //! pods/UID/history.json         the runs of the pod's containers
 //! pods/UID/checkpoint.json      the pod and its ConfigMaps, for a reboot with no server
 //! pods/UID/etc/                 its hosts, hostname and resolv.conf
@@ -32,6 +34,8 @@ use crate::Error;
 use crate::volumes::mount;
 use crate::volumes::store::Store;
 
+pub(crate) const LOCK: &str = "lock";
+
 /// How long a predecessor may take to exit. It may be stopping its pods.
 const PREDECESSOR: Duration = Duration::from_secs(5);
 
@@ -49,7 +53,7 @@ impl DataFolder {
         let unusable = |cause| Error::Folder { path: path.to_owned(), cause };
         fs::create_dir_all(path).map_err(unusable)?;
         let root = path.canonicalize().map_err(unusable)?;
-        let lock = File::options().append(true).create(true).open(root.join("lock"));
+        let lock = File::options().append(true).create(true).open(root.join(LOCK));
         let lock = lock.map_err(unusable)?;
         // Whoever can open the file can hold the lock.
         lock.set_permissions(Permissions::from_mode(0o600)).map_err(unusable)?;

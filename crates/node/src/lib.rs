@@ -9,6 +9,7 @@
 //!   worker for each. [`pod`] is that worker: a state machine, and the status that follows.
 //! - A worker makes [`volumes`] and each [`container`] from the pod and its [`sources`], keeps its
 //!   files in the data [`folder`] and its [`logs`] outside, and tells of it all in [`events`].
+//! - [`network`] connects the pods, and gives them Services and DNS.
 //! - [`eviction`] ends the pods that the node cannot afford, as the [`Settings`] say.
 //! - `engine` opens the built-in runtime or a CRI socket, once [`preflight`] has passed.
 //! - `credential` takes up a renewed certificate, and notices that the node has been revoked.
@@ -29,6 +30,7 @@ mod images;
 pub mod ledger;
 pub mod logs;
 pub mod machine;
+pub mod network;
 pub mod pod;
 mod roster;
 mod settings;
@@ -57,6 +59,7 @@ use self::ledger::Ledger;
 use self::logs::Logs;
 use self::machine::registration::{self, Readiness};
 use self::machine::{Machine, lease};
+use self::network::Network;
 use self::roster::{Directory, Roster};
 pub use self::settings::Settings;
 use self::sources::budget::Budget;
@@ -96,10 +99,12 @@ pub enum Error {
     Logs { path: PathBuf, cause: io::Error },
     #[error("another agent is using {}: stop it, or choose another data folder", path.display())]
     InUse { path: PathBuf },
+    #[error("{0}")]
+    Flags(&'static str),
     #[error(transparent)]
     Runtime(#[from] runtime::Error),
     #[error(
-        "some of the pods' containers or mounts may remain; start and stop the node again: {0}"
+        "some of the pods' containers, mounts or links may remain; start and stop the node again: {0}"
     )]
     CleanUp(String),
     #[error("node {0} has been revoked, so its pods were stopped; to return, it must enrol again")]
@@ -120,6 +125,7 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
     let settings = config.settings;
     let logs = Logs::open(&settings.log_root)?;
     let runtime = engine::open(&folder.runtime(), config.shim, &settings).await?;
+    let network = Network::open(&settings.network, &folder, &*runtime).await?;
     let (events, sending_events) = Recorder::new(client.clone(), config.node_name.clone());
     let machine = Arc::new(Machine::measure(config.node_name, folder.path(), &*runtime, &settings));
     let agent = Arc::new(Agent {
@@ -134,6 +140,7 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
         logs,
         runtime,
         events,
+        network,
     });
 
     let directory = Directory::default();
@@ -170,6 +177,7 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
             (Stop::StopPods, Err(Error::Revoked(name.clone())))
         }
         (never, ..) = upkeep => match never {},
+        never = network::run(&agent) => match never {},
         never = volumes::store::discard_released(&agent) => match never {},
         never = roster.follow(&readiness) => match never {},
         never = &mut presence => match never {},

@@ -75,6 +75,8 @@ pub struct Settings {
     #[arg(long, help_heading = HEADING, value_name = "FOLDER", value_parser = absolute)]
     #[arg(default_value = "/var/lib/kubelet/seccomp")]
     pub seccomp_profile_root: PathBuf,
+    #[command(flatten)]
+    pub network: crate::network::Flags,
 }
 
 impl Settings {
@@ -98,6 +100,7 @@ impl Settings {
             docker_config,
             cri_endpoint,
             seccomp_profile_root,
+            network,
         } = self;
         let mut flags = vec![
             flag("secret-memory", secret_memory.to_string()),
@@ -117,12 +120,13 @@ impl Settings {
         ];
         flags.extend(cri_endpoint.iter().map(|path| flag("cri-endpoint", path)));
         flags.extend(docker_config.iter().map(|path| flag("docker-config", path)));
+        flags.extend(network.to_arguments());
         flags
     }
 }
 
 /// One word, so that a value that is empty or begins with a dash stays a value.
-fn flag(name: &str, value: impl Into<OsString>) -> OsString {
+pub(crate) fn flag(name: &str, value: impl Into<OsString>) -> OsString {
     let mut word = OsString::from(format!("--{name}="));
     word.push(value.into());
     word
@@ -135,7 +139,7 @@ pub(crate) fn bytes(text: &str) -> Result<u64, String> {
     bytes.ok_or_else(|| format!("{text:?} is not a size such as 500Ki, 64Mi or 1Gi"))
 }
 
-fn absolute(text: &str) -> Result<PathBuf, String> {
+pub(crate) fn absolute(text: &str) -> Result<PathBuf, String> {
     std::path::absolute(text).map_err(|error| error.to_string())
 }
 

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::panic::resume_unwind;
 use std::{io, thread};
 
-use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
+use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_change};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
@@ -27,6 +27,8 @@ pub fn enter() -> Option<()> {
         .expect("the owner of a mount namespace may make it private");
     // A node that is started without `cluster::node_flags` must not write the machine's logs.
     let _ = mount("tmpfs", "/var/log", "tmpfs", MountFlags::empty(), None);
+    // Nor may a node ask the machine's name servers.
+    let _ = mount_bind("/dev/null", "/etc/resolv.conf");
     raise_loopback().expect("the owner of a network namespace may raise its loopback");
     Some(())
 }

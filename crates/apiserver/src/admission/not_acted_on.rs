@@ -8,7 +8,6 @@ use crate::catalog::Served;
 
 /// Kinds that nothing acts on: group, resource, and what follows from that.
 const KINDS: &[(&str, &[&str], &str)] = &[
-    ("", &["services"], "pods have no addresses, so it carries no traffic"),
     ("autoscaling", &["horizontalpodautoscalers"], "nothing is scaled"),
     ("networking.k8s.io", &["networkpolicies"], "traffic is not filtered"),
     (
@@ -46,6 +45,9 @@ pub(super) fn warnings(served: &Served, object: &Value) -> Vec<String> {
             format!("Bulkhead stores this {} but does not act on it: {result}", served.kind)
         })
         .collect();
+    if served.is("", "services") {
+        warnings.extend(of_service(object));
+    }
     let pod = match (served.group.as_str(), served.plural.as_str()) {
         ("", "pods") => object,
         ("batch", "cronjobs") => object.at("/spec/jobTemplate/spec/template"),
@@ -62,21 +64,15 @@ pub(super) fn warnings(served: &Served, object: &Value) -> Vec<String> {
     warnings
 }
 
+fn of_service(service: &Value) -> impl Iterator<Item = String> {
+    let external = "Bulkhead does not act on externalIPs: use a NodePort or a hostPort";
+    let balanced = "Bulkhead has no load balancer: this Service is reached by its node ports";
+    let is_balanced = service.text("/spec/type") == "LoadBalancer";
+    let found = [(service.has("/spec/externalIPs"), external), (is_balanced, balanced)];
+    found.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned())
+}
+
 fn passed_over(pod: &Value) -> Vec<&'static str> {
-    let in_a_container = |test: &dyn Fn(&Value) -> bool| pod::containers(pod).any(test);
-    let others = [
-        (
-            "hostPort",
-            !pod.flag("/spec/hostNetwork")
-                && in_a_container(&|container| {
-                    container.items("/ports").iter().any(|port| port.has("/hostPort"))
-                }),
-        ),
-        ("subdomain", pod.has("/spec/subdomain")),
-        ("setHostnameAsFQDN", pod.flag("/spec/setHostnameAsFQDN")),
-    ];
-    let fields = CONTAINER_FIELDS
-        .iter()
-        .map(|&field| (field, in_a_container(&|container| !container[field].is_null())));
-    fields.chain(others).filter_map(|(field, is_set)| is_set.then_some(field)).collect()
+    let is_set = |field: &&str| pod::containers(pod).any(|container| !container[*field].is_null());
+    CONTAINER_FIELDS.iter().copied().filter(is_set).collect()
 }

@@ -22,6 +22,7 @@ mod joining;
 mod keys;
 mod kubectl;
 mod manual;
+mod network;
 mod node_scopes;
 mod ordinary_user;
 mod pods;

@@ -50,6 +50,10 @@ impl Scene {
         let cluster = Cluster::start(BULKHEAD, &["--no-controllers"]);
         let authority = Authority::open(cluster.data_dir().join("keys")).unwrap();
         let scene = Self { admin: cluster.admin(), authority, cluster, busybox };
+        // No controller gives the node a range for its pods.
+        let (node, range) = (format!("/api/v1/nodes/{NODE}"), json!({"podCIDR": "10.244.0.0/24"}));
+        scene.admin.wait_for(&node, "registered", Value::is_object);
+        scene.admin.merge(&node, &json!({"spec": range})).ok();
         create_secret(&scene.admin, "shared", "value");
         scene.account("default");
         scene.pod("counter", NODE, "default");

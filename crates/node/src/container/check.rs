@@ -135,7 +135,8 @@ impl Checker<'_> {
     }
 
     fn target(&self) -> Target<'_> {
-        Target { pod: self.pod, container: self.container, machine: &self.agent.machine }
+        let (machine, address) = (&*self.agent.machine, self.agent.network.address(self.pod.uid()));
+        Target { pod: self.pod, container: self.container, machine, address }
     }
 
     fn announce(&self, event: Event) {

@@ -8,7 +8,7 @@ use super::resources;
 use crate::pod::Facts;
 
 /// The value of a `fieldRef`.
-pub fn field(Facts { pod, machine, .. }: &Facts, path: &str) -> Result<String, String> {
+pub fn field(Facts { pod, machine, address, .. }: &Facts, path: &str) -> Result<String, String> {
     let unknown = || format!("the field {path:?} is not one that a pod can ask for");
     let map = |name| match name {
         "metadata.labels" => Ok(pod.metadata.labels.as_ref()),
@@ -26,7 +26,7 @@ pub fn field(Facts { pod, machine, .. }: &Facts, path: &str) -> Result<String, S
         "spec.serviceAccountName" => pod.service_account().to_owned(),
         "status.hostIP" | "status.hostIPs" => machine.address.to_string(),
         "status.podIP" | "status.podIPs" => {
-            pod.address(machine).map(|address| address.to_string()).unwrap_or_default()
+            pod.address(machine, *address).map(|address| address.to_string()).unwrap_or_default()
         }
         whole_map => map(whole_map)?.map(lines).unwrap_or_default(),
     })

@@ -27,7 +27,16 @@ pub struct Environment {
 impl Environment {
     /// Takes `envFrom` and then `env` in order, a later value replacing an earlier one.
     pub fn of(container: &Container, facts: &Facts) -> Result<Self, String> {
-        let mut environment = Self::default();
+        Self::on_top_of(BTreeMap::new(), container, facts)
+    }
+
+    /// As [`of`](Self::of), beginning with these `variables`.
+    pub(super) fn on_top_of(
+        variables: BTreeMap<String, String>,
+        container: &Container,
+        facts: &Facts,
+    ) -> Result<Self, String> {
+        let mut environment = Self { variables, spent: 0 };
         for source in container.env_from.iter().flatten() {
             environment.import(source, facts)?;
         }

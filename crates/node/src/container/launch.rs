@@ -120,7 +120,8 @@ impl Launch<'_> {
         let Self { container, facts, .. } = self;
         let profiles = &self.agent.settings.seccomp_profile_root;
         let security = security::of(facts, container, &image.user, profiles)?;
-        let mut environment = Environment::of(container, facts)?;
+        let services = self.agent.network.service_variables(&facts.pod);
+        let mut environment = Environment::on_top_of(services, container, facts)?;
         let mut expand = |words: &Option<Vec<String>>| {
             words.iter().flatten().map(|word| environment.expand(word)).collect::<Result<_, _>>()
         };

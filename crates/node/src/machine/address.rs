@@ -2,10 +2,17 @@
 
 use std::net::Ipv4Addr;
 
+use objects::ranges;
+
 /// The [`primary`] address of this machine.
 pub fn own() -> Ipv4Addr {
     let read = |path| std::fs::read_to_string(path).unwrap_or_default();
     primary(&read("/proc/net/route"), &read("/proc/net/fib_trie"))
+}
+
+/// Every address of this machine at which it takes node ports, its bridge's too.
+pub(crate) fn present() -> Vec<Ipv4Addr> {
+    local(&std::fs::read_to_string("/proc/net/fib_trie").unwrap_or_default())
 }
 
 /// The address on the link of the default route; failing that any other, and at last loopback.
@@ -29,6 +36,10 @@ pub fn primary(routes: &str, trie: &str) -> Ipv4Addr {
 
 /// The addresses at which other machines may reach this one, given `/proc/net/fib_trie`.
 pub fn all(trie: &str) -> Vec<Ipv4Addr> {
+    local(trie).into_iter().filter(|address| !ranges::PODS.contains(address)).collect()
+}
+
+fn local(trie: &str) -> Vec<Ipv4Addr> {
     // Each address is on a line of its own, followed by what it is to this machine.
     (trie.lines().zip(trie.lines().skip(1)))
         .filter(|(_, kind)| kind.trim() == "/32 host LOCAL")

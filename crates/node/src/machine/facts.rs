@@ -39,7 +39,7 @@ impl Machine {
             storage: disk.map_or(0, |disk| disk.f_blocks * disk.f_frsize),
             pods: settings.max_pods.into(),
         };
-        let address = address::own().into();
+        let address = settings.network.node_ip.unwrap_or_else(address::own).into();
         let runtime = format!("{}://{}", runtime.name(), runtime.version());
         Self { name, address, runtime, capacity, allocatable: capacity.less_reserves(settings) }
     }

@@ -92,7 +92,8 @@ impl Performer {
         let set_up = self.set_up_volumes(&mut volumes, &occasion, is_first_time);
         let renew_at = self.abandoned.run_until_cancelled(set_up).await.ok_or(ABANDONED)??;
         volumes.unfinished = None;
-        Ok(Outcome::Prepared { sandbox, renew_at })
+        let address = self.agent.network.address(self.facts.pod.uid());
+        Ok(Outcome::Prepared { sandbox, address, renew_at })
     }
 
     /// Returns when the volumes next need attention. One that fails does not hold up the others.
@@ -118,28 +119,34 @@ impl Performer {
     async fn create_sandbox(&self) -> Result<SandboxId, Box<dyn std::error::Error + Send + Sync>> {
         let pod = self.facts.pod.clone();
         self.agent.remove_sandboxes(pod.uid()).await?;
+        let network = &self.agent.network;
+        self.abandoned.run_until_cancelled(network.await_ready(&pod)).await.ok_or(ABANDONED)??;
         let spec = SandboxSpec {
             pod: PodIdentity {
                 namespace: pod.namespace().into(),
                 name: pod.name().into(),
                 uid: pod.uid().into(),
             },
-            hostname: etc::hostname(&pod).unwrap_or_default().into(),
-            host_network: pod.spec.host_network == Some(true),
+            hostname: etc::hostname(&pod).unwrap_or_default(),
+            host_network: pod.is_on_host_network(),
             host_pid: pod.spec.host_pid == Some(true),
             host_ipc: pod.spec.host_ipc == Some(true),
             log_folder: self.agent.logs.of_pod(&pod)?,
             resources: resources::of_pod(&pod, self.agent.settings.pod_max_pids),
             ..security::sandbox(&pod)
         };
+        let sandbox = self.agent.runtime.create_sandbox(spec).await?;
+        network.connect(&pod, &sandbox).await?;
+        let (address, name_server) = (network.address(pod.uid()), network.name_server());
         let write_etc = move |folder: &PodFolder| {
-            let mut files = etc::FILES.into_iter().zip(etc::contents(&pod, &etc::Host::read()));
+            let contents = etc::contents(&pod, address, &etc::Host::read(name_server));
+            let mut files = etc::FILES.into_iter().zip(contents);
             files.try_for_each(|(name, text)| {
                 replace_file(&folder.etc().join(name), text.as_bytes())
             })
         };
         self.folder.work(write_etc).await?;
-        Ok(self.agent.runtime.create_sandbox(spec).await?.id)
+        Ok(sandbox.id)
     }
 
     async fn pull(&self, container: String) -> Option<Outcome> {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -29,6 +30,8 @@ const STABLE: SignedDuration = SignedDuration::from_mins(10);
 pub struct History {
     /// When the node took the pod.
     pub start_time: Option<Timestamp>,
+    /// The address of its latest sandbox, if that had a network of its own.
+    pub address: Option<IpAddr>,
     /// By container name.
     pub containers: BTreeMap<String, Runs>,
     /// Once there is one, nothing of the pod starts again.

@@ -44,6 +44,8 @@ pub struct Facts {
     pub pod: Arc<Pod>,
     pub machine: Arc<Machine>,
     pub sources: Contents,
+    /// The address of the pod's own network, once it has one.
+    pub address: Option<IpAddr>,
 }
 
 impl Pod {
@@ -100,9 +102,13 @@ impl Pod {
         format!("spec.{}{{{container}}}", if is_main { "containers" } else { "initContainers" })
     }
 
-    /// Only a pod on the node's network has an address.
-    pub(crate) fn address(&self, machine: &Machine) -> Option<IpAddr> {
-        (self.spec.host_network == Some(true)).then_some(machine.address)
+    pub(crate) fn is_on_host_network(&self) -> bool {
+        self.spec.host_network == Some(true)
+    }
+
+    /// Where it is reached: at the node's address, or at its `own`.
+    pub(crate) fn address(&self, machine: &Machine, own: Option<IpAddr>) -> Option<IpAddr> {
+        if self.is_on_host_network() { Some(machine.address) } else { own }
     }
 
     pub(crate) fn is_deleted(&self) -> bool {

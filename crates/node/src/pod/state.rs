@@ -1,6 +1,7 @@
 //! Where a pod stands, and how each outcome changes that. No I/O.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -90,6 +91,7 @@ pub struct Problem {
 pub enum Outcome {
     Prepared {
         sandbox: SandboxId,
+        address: Option<IpAddr>,
         renew_at: Option<Timestamp>,
     },
     NotPrepared {
@@ -189,7 +191,8 @@ impl State {
     /// Takes in the result of an action.
     pub fn apply(&mut self, outcome: Outcome, now: Timestamp) {
         match outcome {
-            Outcome::Prepared { sandbox, renew_at } => {
+            Outcome::Prepared { sandbox, address, renew_at } => {
+                self.history.address = address;
                 self.sandbox = Some(sandbox);
                 let inputs = self.preparation.inputs;
                 self.preparation = Effort { inputs, again_at: renew_at, ..Effort::default() };

@@ -39,7 +39,8 @@ pub fn of(pod: &Pod, state: &State, reporter: Reporter) -> PodStatus {
         let status = |(role, spec)| container(pod, state, role, spec, reporter.runtime);
         Some(containers.map(status).collect::<Vec<_>>()).filter(|list| !list.is_empty())
     };
-    let (host_ip, pod_ip) = (reporter.machine.address.to_string(), pod.address(reporter.machine));
+    let host_ip = reporter.machine.address.to_string();
+    let pod_ip = pod.address(reporter.machine, state.history.address);
     let mut status = PodStatus {
         phase: Some(phase(pod, state).into()),
         observed_generation: pod.metadata.generation,

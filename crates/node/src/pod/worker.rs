@@ -131,11 +131,16 @@ impl Worker {
         self.save().await;
 
         for action in plan.actions {
-            let sources = self.inputs.given.clone();
+            let (sources, address) = (self.inputs.given.clone(), self.state.history().address);
             let performer = Performer {
                 agent: self.agent.clone(),
                 folder: self.folder.clone(),
-                facts: Facts { pod: pod.clone(), machine: self.agent.machine.clone(), sources },
+                facts: Facts {
+                    pod: pod.clone(),
+                    machine: self.agent.machine.clone(),
+                    sources,
+                    address,
+                },
                 standing,
                 volumes: self.volumes.clone(),
                 abandoned: self.abandoned.clone(),

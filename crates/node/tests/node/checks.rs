@@ -8,7 +8,12 @@ fn a_request_goes_where_the_probe_says_and_its_path_cannot_move_it() {
     let container = json!({"name": "app", "ports": [{"name": "web", "containerPort": 8080}]});
     let aliases = json!([{"ip": "10.0.0.9", "hostnames": ["alias"]}]);
     let pod = pod(json!({"containers": [container], "hostAliases": aliases}));
-    let target = Target { pod: &pod, container: &pod.spec.containers[0], machine: &machine() };
+    let target = Target {
+        pod: &pod,
+        container: &pod.spec.containers[0],
+        machine: &machine(),
+        address: None,
+    };
     for (get, expected) in [
         (json!({"port": "web", "path": "up?deep=1"}), "http://127.0.0.1:8080/up?deep=1"),
         (json!({"port": 1, "host": "::1", "scheme": "HTTPS"}), "https://[::1]:1/"),

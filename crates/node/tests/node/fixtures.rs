@@ -50,7 +50,12 @@ pub(crate) fn facts(pod: Pod) -> Facts {
         (Key::secret("denied"), Err("403".into())),
         (Key::secret("absent"), Ok(None)),
     ];
-    Facts { pod: Arc::new(pod), machine: Arc::new(machine()), sources: Contents(sources.into()) }
+    Facts {
+        pod: Arc::new(pod),
+        machine: Arc::new(machine()),
+        sources: Contents(sources.into()),
+        address: None,
+    }
 }
 
 pub(crate) fn data(pairs: &[(&str, &[u8])]) -> Reading {

@@ -131,7 +131,7 @@ impl Simulation {
                 let done = if sandbox.is_some() { "refresh" } else { "prepare" };
                 self.sandboxes += 1;
                 let sandbox = sandbox.unwrap_or(SandboxId(self.sandboxes.to_string()));
-                (done.into(), Outcome::Prepared { sandbox, renew_at: None })
+                (done.into(), Outcome::Prepared { sandbox, address: None, renew_at: None })
             }
             Action::Pull { container } => {
                 let id = ImageId("sha256:1".into());

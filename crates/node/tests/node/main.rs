@@ -14,6 +14,7 @@ mod folder;
 mod ledger;
 mod lifecycle;
 mod logs;
+mod network;
 mod projection;
 mod security;
 mod settings;

@@ -19,7 +19,8 @@ fn parse(flags: impl IntoIterator<Item = impl Into<OsString>>) -> Result<Setting
 #[test]
 fn settings_reach_another_process_unchanged() {
     let chosen = ["--secret-memory=1.5Gi", "--log-root=-a b", "--eviction-hard=pid.available<0.5%"];
-    for flags in [&[][..], &chosen, &["--eviction-hard=", "--cri-endpoint=unix:///a b"]] {
+    let network = ["--dns-upstream=", "--always-tunnel", "--node-ip=10.0.0.1", "--cni-conf-dir=a"];
+    for flags in [&[][..], &chosen, &network, &["--eviction-hard=", "--cri-endpoint=unix:///a b"]] {
         let settings = parse(flags).unwrap();
         assert_eq!(parse(settings.to_arguments()).unwrap(), settings);
     }

@@ -15,12 +15,15 @@ pub struct Target<'a> {
     pub pod: &'a Pod,
     pub container: &'a Container,
     pub machine: &'a Machine,
+    /// The address of the pod's own network.
+    pub address: Option<IpAddr>,
 }
 
 impl Target<'_> {
     /// The host that is `named`, or else the pod itself.
     pub(super) fn host(&self, named: Option<&str>) -> String {
-        let own = || self.pod.address(self.machine).unwrap_or(Ipv4Addr::LOCALHOST.into());
+        let own =
+            || self.pod.address(self.machine, self.address).unwrap_or(Ipv4Addr::LOCALHOST.into());
         named.filter(|name| !name.is_empty()).map_or_else(|| own().to_string(), str::to_owned)
     }
 

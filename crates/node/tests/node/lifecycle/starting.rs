@@ -120,7 +120,10 @@ fn a_change_during_a_failing_try_is_not_lost() {
 fn volumes_are_refreshed_when_a_token_is_due_and_a_failure_spares_the_containers() {
     let mut pod = Simulation::started(json!({}));
     let renew_at = Some(noon() + std::time::Duration::from_secs(2880));
-    pod.state.apply(Outcome::Prepared { sandbox: SandboxId("1".into()), renew_at }, noon());
+    pod.state.apply(
+        Outcome::Prepared { sandbox: SandboxId("1".into()), address: None, renew_at },
+        noon(),
+    );
     pod.failing = vec!["refresh"];
     pod.settle();
     assert_eq!(pod.sleep(), "2880s: refresh fails");
