@@ -14,7 +14,7 @@ pub(crate) enum Error {
     Unreadable { line: usize, column: usize },
     #[error(
         "the server is at revision {found}, and this node has seen {seen}: restore it with \
-         `bulkhead restore`, which moves revisions forward, or empty the node's data folder"
+         `bulkhead restore`, which moves revisions forward, or delete pods/ in the agent's folder"
     )]
     Behind { found: u64, seen: u64 },
     #[error("the node has no memory left for Secrets (--secret-memory)")]
