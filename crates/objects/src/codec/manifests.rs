@@ -19,10 +19,19 @@ pub struct Manifest {
 /// Reads YAML documents or a series of JSON objects. Empty documents are skipped, and lists such
 /// as `kind: List` give their items.
 pub fn manifests(bytes: &[u8]) -> Result<Vec<Manifest>, Error> {
-    let text = text(bytes)?;
+    let mut text = text(bytes)?;
+    // Files that were joined keep the byte-order mark of each.
+    if text.contains("\n\u{feff}") {
+        text = text.replace("\n\u{feff}", "\n").into();
+    }
     let documents = json_documents(&text).map_or_else(|| yaml_documents(&text), Ok)?;
     let mut manifests = Vec::new();
-    for Document { line, value, item_lines } in documents {
+    for Document { line, value, item_lines, repeats } in documents {
+        if ["kind", "metadata"].iter().all(|key| repeats.iter().any(|(it, _)| it == key)) {
+            let problem =
+                "a second object starts here, and would hide the first; put --- before it";
+            return Err(Error::on_line(repeats[0].1, problem));
+        }
         flatten(Manifest { line, value }, &item_lines, &mut manifests)?;
     }
     Ok(manifests)
@@ -53,7 +62,7 @@ fn json_documents(text: &str) -> Option<Vec<Document>> {
         line += newlines(&text.as_bytes()[counted..start]);
         counted = start;
         let value = json::decode(raw.as_bytes(), 0, &mut Allowance::for_file()).ok()?.value;
-        documents.push(Document { line, value, item_lines: Vec::new() });
+        documents.push(Document { line, value, item_lines: Vec::new(), repeats: Vec::new() });
     }
     documents.iter().all(|document| document.value.is_object()).then_some(documents)
 }

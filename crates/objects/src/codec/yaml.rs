@@ -16,6 +16,8 @@ pub(super) struct Document {
     pub(super) value: Value,
     /// Where each entry of a top-level `items` starts.
     pub(super) item_lines: Vec<usize>,
+    /// The top-level keys that come a second time, each with its line.
+    pub(super) repeats: Vec<(String, usize)>,
 }
 
 /// Reads a request body.
@@ -36,6 +38,7 @@ pub(super) struct Reader<'t> {
     anchors: HashMap<usize, Value>,
     duplicates: Findings,
     item_lines: Vec<usize>,
+    repeats: Vec<(String, usize)>,
 }
 
 impl<'t> Reader<'t> {
@@ -51,6 +54,7 @@ impl<'t> Reader<'t> {
             anchors: HashMap::new(),
             duplicates: Findings::default(),
             item_lines: Vec::new(),
+            repeats: Vec::new(),
         }
     }
 
@@ -67,8 +71,9 @@ impl<'t> Reader<'t> {
                 let value = value
                     .map_err(|error| Error { line: error.line.or(Some(self.line)), ..error })?;
                 let item_lines = std::mem::take(&mut self.item_lines);
+                let repeats = std::mem::take(&mut self.repeats);
                 if !value.is_null() {
-                    return Ok(Some(Document { line, value, item_lines }));
+                    return Ok(Some(Document { line, value, item_lines, repeats }));
                 }
             }
         }
@@ -137,6 +142,7 @@ impl<'t> Reader<'t> {
                 key @ (Value::Bool(_) | Value::Number(_)) => key.to_string(),
                 _ => return Err(Error::new("a key must be a string, a number or a boolean")),
             };
+            let line = self.line;
             let event = self.next()?;
             let value = self.node(event, &at.key(&key), depth + 1)?;
             if is_merge {
@@ -147,6 +153,7 @@ impl<'t> Reader<'t> {
             } else {
                 if map.contains_key(&key) && !merged.remove(&key) {
                     self.duplicates.note(&at.key(&key));
+                    self.repeats.extend((depth == 0).then(|| (key.clone(), line)));
                 }
                 map.insert(key, value);
             }
