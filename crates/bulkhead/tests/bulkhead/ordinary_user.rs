@@ -1,7 +1,7 @@
 //! Only the agent needs root.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -91,6 +91,7 @@ fn why_there_is_no_node(programs: &Programs) -> String {
 fn through_sudo_only_the_agent_is_root_and_it_still_obeys() {
     let busybox = need!(Busybox::in_isolation());
     let programs = need!(Programs::new().with_willing_sudo());
+    symlink(need!(needs::program("nft")), programs.folder().join("nft")).unwrap();
     let mut cluster = Cluster::new(BULKHEAD, &[]);
     let up = |cluster: &mut Cluster| {
         cluster.up_with(programs.as_user(cluster, &cluster.command()).process_group(0));

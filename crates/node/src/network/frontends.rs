@@ -1,12 +1,18 @@
 //! Which addresses and ports lead where. No I/O.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use serde::{Deserialize, Serialize};
 
 use super::cluster::{API_SERVICE, Cluster, Endpoint, Port, Protocol, Slice};
 use crate::pod::{Pod, Role};
+
+/// How many endpoints one Service may put into a node's table, over all its ports. A single slice
+/// could otherwise ask for more rules than `nft` ever finishes loading. Affinity costs a set each.
+const MOST_TARGETS: usize = 4096;
+const MOST_WITH_AFFINITY: usize = 512;
 
 pub type Targets = BTreeSet<SocketAddrV4>;
 
@@ -44,8 +50,10 @@ pub fn of(cluster: &Cluster, relay: Option<SocketAddrV4>) -> Vec<Frontend> {
     for (key, service) in &cluster.services {
         let Some(address) = service.address.filter(|_| !service.has_other_proxy) else { continue };
         let slices = slices.get(key).map_or(&[][..], Vec::as_slice);
-        for port in &service.ports {
-            let mut anywhere = targets(slices, port, |_| true);
+        let most = service.affinity_seconds.map_or(MOST_TARGETS, |_| MOST_WITH_AFFINITY);
+        let share = |all| at_most((most / service.ports.len()).max(1), all, cluster);
+        for port in service.ports.iter().take(most) {
+            let mut anywhere = share(targets(slices, port, |_| true));
             if key == API_SERVICE && anywhere.is_empty() {
                 anywhere.extend(relay);
             }
@@ -58,7 +66,7 @@ pub fn of(cluster: &Cluster, relay: Option<SocketAddrV4>) -> Vec<Frontend> {
                 internal_is_local: service.internal_is_local,
                 external_is_local: service.external_is_local,
                 anywhere,
-                local: targets(slices, port, |endpoint| endpoint.is_local),
+                local: share(targets(slices, port, |endpoint| endpoint.is_local)),
             });
         }
     }
@@ -76,6 +84,17 @@ fn targets(slices: &[&Slice], port: &Port, counts: impl Fn(&Endpoint) -> bool) -
         }
     }
     if ready.is_empty() { draining } else { ready }
+}
+
+/// Each node makes another choice, and always the same one.
+fn at_most(count: usize, targets: Targets, cluster: &Cluster) -> Targets {
+    if targets.len() <= count {
+        return targets;
+    }
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    let mut targets = Vec::from_iter(targets);
+    targets.sort_by_cached_key(|target| hasher.hash_one((cluster.range, target.ip())));
+    targets.into_iter().take(count).collect()
 }
 
 impl Frontend {

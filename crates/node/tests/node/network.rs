@@ -74,6 +74,20 @@ fn endpoints_are_the_ready_ones_or_else_the_draining_and_never_special_addresses
 }
 
 #[test]
+fn a_huge_service_gets_a_share_of_the_table_and_each_node_takes_other_endpoints() {
+    let many = (0..3000).map(|n| json!({"addresses": [Ipv4Addr::from_bits(0x0a00_0000 + n)]}));
+    let many: Value = many.collect();
+    for (affinity, each) in [("None", 2048), ("ClientIP", 256)] {
+        let spec = json!({"clusterIP": "10.96.0.9", "sessionAffinity": affinity});
+        let here = cluster(&[("shop/web", spec, many.clone())]);
+        let there = Cluster { range: "10.244.1.0/24".parse().ok(), ..here.clone() };
+        let [here, again, there] = [&here, &here, &there].map(|it| frontends::of(it, None));
+        assert!(here.iter().all(|frontend| frontend.anywhere.len() == each));
+        assert!(here == again && here != there);
+    }
+}
+
+#[test]
 fn only_the_api_is_relayed_and_only_while_it_has_no_endpoint() {
     let relay = std::net::SocketAddrV4::new(AGENT_ADDRESS, 7);
     for (key, endpoints, expected) in [

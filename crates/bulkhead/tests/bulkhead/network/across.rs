@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket};
 use std::thread;
 
+use objects::meta::Meta;
 use serde_json::json;
 use testkit::cluster::NODE;
 use testkit::machines::{HOME, Machine, Network, OUTSIDE, Subnet};
@@ -12,7 +13,7 @@ use testkit::{need, needs, wait};
 
 use super::{PORT, Pod, Stage, answer, await_datagram_from, call, flow, run, serve};
 use crate::BULKHEAD;
-use crate::fixtures::{Busybox, client_command, succeed};
+use crate::fixtures::{Busybox, PODS, client_command, succeed};
 
 #[test]
 fn pods_meet_on_one_subnet_and_across_a_router_and_a_revoked_node_is_shut_out() {
@@ -59,13 +60,56 @@ fn pods_meet_on_one_subnet_and_across_a_router_and_a_revoked_node_is_shut_out() 
     let inbox = at_home.run(|| UdpSocket::bind((at_home.address, 9)).unwrap());
     for (machine, pod) in [(&mut far, at_far), (&mut near, at_near)] {
         machine.agent().signal(Signal::KILL);
+        machine.agent().finish();
         assert!(delivers(&pod.run(|| flow((at_home.address, 9))), &inbox));
+        if machine.name() == "far" {
+            speaks_only_for_its_own_range(machine, at_near.address, &inbox);
+        }
         succeed(&mut client_command(&cluster, &["revoke", machine.name()]));
         let range = format!("{}/24", Ipv4Addr::from_bits(pod.address.to_bits() & !0xff));
         wait::until("its route to go", || !run("ip route").contains(&range));
         assert!(!delivers(&pod.run(|| flow((at_home.address, 9))), &inbox));
         assert!(!run("nft list ruleset").contains(&range));
     }
+}
+
+/// Without its own table, a machine sends through the tunnel from another node's pod's address.
+fn speaks_only_for_its_own_range(machine: &Machine, other: Ipv4Addr, inbox: &UdpSocket) {
+    machine.ip(&format!("address add {other}/32 dev lo"));
+    let forged = machine.run(|| {
+        run("nft delete table ip bulkhead");
+        UdpSocket::bind((other, 0)).unwrap()
+    });
+    forged.connect(inbox.local_addr().unwrap()).unwrap();
+    assert!(!delivers(&forged, inbox));
+}
+
+#[test]
+fn a_node_may_tunnel_on_its_own_subnet_from_a_chosen_address_and_change_its_range() {
+    need!(needs::program("nft"));
+    let network = need!(Network::new(BULKHEAD));
+    let busybox = need!(Busybox::on(&network));
+    let cluster = network.up(&["--always-tunnel"]);
+    let mut near = network.machine("near", Subnet::Near);
+    near.ip("address add 192.0.2.99/24 dev eth0");
+    let flags = ["--always-tunnel", "--node-ip=192.0.2.99"];
+    near.join(&cluster, &flags);
+    let stage = Stage::new(&cluster, &busybox);
+    let [home, first] = stage.servers([("home", NODE, json!({})), ("near", "near", json!({}))]);
+    first.reaches((home.address, PORT), "home", first.address);
+    assert!(run(&format!("ip route get {}", first.address)).contains("dev bulkhead-vx"));
+    assert!(run("nft list map ip bulkhead peers").contains("192.0.2.99"));
+
+    near.agent().signal(Signal::KILL);
+    stage.admin.delete("/api/v1/nodes/near").ok();
+    let node = json!({"metadata": {"name": "near"}, "spec": {"podCIDR": "10.244.7.0/24"}});
+    stage.admin.post("/api/v1/nodes", &node).ok();
+    near.start(&flags);
+    stage.admin.wait_for(&format!("{PODS}/near"), "renumbered", |pod| {
+        pod.text("/status/podIP").starts_with("10.244.7.")
+    });
+    let second = stage.find("near");
+    second.reaches((home.address, PORT), "home", second.address);
 }
 
 fn delivers(flow: &UdpSocket, inbox: &UdpSocket) -> bool {

@@ -1,6 +1,7 @@
 //! What holds while the agent or the server is away, and what is left when they have stopped.
 
-use std::net::Ipv4Addr;
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::process::Stdio;
 
 use hickory_proto::rr::RecordType;
@@ -10,7 +11,7 @@ use testkit::process::{Process, Signal};
 use testkit::{isolation, need, needs, wait};
 
 use super::names::await_records;
-use super::{PORT, Stage, call, run};
+use super::{PORT, Stage, TRY, call, run};
 use crate::BULKHEAD;
 use crate::fixtures::{Busybox, EXAMPLES, assert_says};
 
@@ -28,6 +29,10 @@ fn the_network_outlasts_agent_and_server_and_an_interrupt_removes_only_its_own()
     let stage = Stage::new(&cluster, &busybox);
     let (address, _) = stage.service("web", json!({"selector": {"app": "web"}}));
     let [web, client] = stage.servers([("web", NODE, json!({})), ("client", NODE, json!({}))]);
+    let (held, _) = stage.service("held", json!({"selector": {"app": "held"}}));
+    stage.create("held", NODE, "true", json!({}));
+    let listener = stage.find("held").run(|| TcpListener::bind(("0.0.0.0", PORT)).unwrap());
+    wait::until("its rule", || run("nft list ruleset").contains(&format!("service-{held}")));
     let serves = || client.reaches((address, 80), "web", client.address);
     serves();
 
@@ -48,6 +53,9 @@ fn the_network_outlasts_agent_and_server_and_an_interrupt_removes_only_its_own()
     agent.signal(Signal::KILL);
     agent.finish();
 
+    let mut near_end = wait::until_some("a connection", || {
+        client.run(|| TcpStream::connect_timeout(&(held, 80).into(), TRY).ok())
+    });
     cluster.up();
     let stage = Stage::new(&cluster, &busybox);
     let [later] = stage.servers([("later", NODE, json!({}))]);
@@ -57,6 +65,10 @@ fn the_network_outlasts_agent_and_server_and_an_interrupt_removes_only_its_own()
     );
     assert!(![web.address, client.address].contains(&later.address));
     later.reaches((address, 80), "web", later.address);
+    near_end.write_all(b"!").unwrap();
+    let mut far_end = listener.accept().unwrap().0;
+    far_end.set_read_timeout(Some(wait::PATIENCE)).unwrap();
+    far_end.read_exact(&mut [0]).unwrap();
     stage.delete(&later);
     assert!(client.run(|| call((later.address, PORT))).is_err());
     let [last] = stage.servers([("last", NODE, json!({}))]);
@@ -69,12 +81,16 @@ fn the_network_outlasts_agent_and_server_and_an_interrupt_removes_only_its_own()
 
 #[test]
 fn without_nft_the_example_runs_and_the_program_is_named() {
-    need!(isolation::enter());
+    let busybox = need!(Busybox::in_isolation());
     let mut cluster = Cluster::new(BULKHEAD, &["--apply", EXAMPLES]);
     cluster.up_with(cluster.command().env("PATH", cluster.scratch()));
     cluster.process().wait_for_line("is refused");
     let pod = cluster.wait_for_pod("example", "reader");
     assert_eq!(pod["status"]["podIP"], json!(Ipv4Addr::new(10, 244, 0, 2)));
+    let stage = Stage::new(&cluster, &busybox);
+    let [one, two] = stage.servers([("one", NODE, json!({})), ("two", NODE, json!({}))]);
+    one.reaches((two.address, PORT), "two", one.address);
+    await_records(&one, "kubernetes.default.svc.cluster.local.", RecordType::A, &["10.96.0.1"]);
     let finished = cluster.stop(Signal::INT);
     assert_eq!((finished.code, finished.stderr.lines().count()), (Some(0), 1));
     assert_says(&finished.stderr, &["Services", "nft is missing"]);
