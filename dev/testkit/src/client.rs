@@ -2,6 +2,7 @@
 
 mod reply;
 mod request;
+mod socket;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use tokio::runtime::{Builder, Runtime};
 
 pub use self::reply::{Reply, Watch};
 pub use self::request::Request;
+pub use self::socket::Socket;
 
 const JSON: &str = "application/json";
 

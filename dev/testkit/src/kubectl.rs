@@ -56,7 +56,8 @@ impl Kubectl {
         succeeded(&arguments, self.run_with_input(&arguments, manifest))
     }
 
-    fn command(&self, arguments: &[&str]) -> Command {
+    /// The command, for a test that gives it streams or variables of its own.
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         command.env_clear().env("HOME", self.home.path()).env("KUBECONFIG", &self.kubeconfig);
         command.args(arguments);

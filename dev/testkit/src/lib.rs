@@ -5,6 +5,7 @@
 //!   it images. [`machines`] are more such places, with a network between them.
 //! - [`cluster`] runs Bulkhead and [`stock`] runs stock Kubernetes, each as a [`process`].
 //!   [`kubectl`] and [`client`] talk to either, and [`wait`] waits for what they do.
+//!   A [`terminal`] runs a program as a person would.
 //! - [`fleet`] gives either of them simulated nodes, and [`etcd`] or a [`gate`] a store.
 
 pub mod client;
@@ -20,4 +21,5 @@ pub mod needs;
 pub mod process;
 pub mod registry;
 pub mod stock;
+pub mod terminal;
 pub mod wait;

@@ -11,6 +11,7 @@ mod probes;
 mod secret_memory;
 mod secrets;
 mod security;
+mod streams;
 mod tenants;
 
 use std::path::{Path, PathBuf};

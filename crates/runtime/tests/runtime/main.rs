@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod attach;
 mod bench;
 mod clean_up;
 mod containers;

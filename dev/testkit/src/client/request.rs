@@ -5,6 +5,7 @@ use std::error::Error;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
+use hyper::upgrade::Upgraded;
 use serde_json::Value;
 
 use super::{Client, JSON, Reply, Watch};
@@ -75,12 +76,27 @@ impl<'a> Request<'a> {
         })
     }
 
+    /// Asks to go on in another protocol, which takes HTTP/1.1. An answer other than 101 is the error.
+    #[track_caller]
+    pub fn upgrade(self, protocol: &str) -> Result<Upgraded, Box<Reply>> {
+        let client = self.client;
+        let upgrade = async {
+            let request = self.header("connection", "upgrade").header("upgrade", protocol);
+            let response = request.begin().await?;
+            Ok(match response.status().as_u16() {
+                101 => Ok(hyper::upgrade::on(response).await?),
+                _ => Err(read_whole(response).await?.into()),
+            })
+        };
+        patiently(client, upgrade).expect("the server answers")
+    }
+
     async fn begin(self) -> Result<http::Response<Incoming>, Failure> {
         Ok(self.client.pool.request(self.head.body(Full::new(self.body))?).await?)
     }
 }
 
-fn patiently<T>(
+pub(super) fn patiently<T>(
     client: &Client,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {

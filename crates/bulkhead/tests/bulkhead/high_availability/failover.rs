@@ -14,7 +14,7 @@ const LEASE: &str =
     "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/bulkhead-controllers";
 
 #[test]
-fn logs_come_through_any_server_and_the_agent_and_the_controllers_outlive_theirs() {
+fn logs_and_streams_come_through_any_server_and_the_agent_and_the_controllers_outlive_theirs() {
     let busybox = need!(Busybox::in_isolation());
     let etcd = need!(Etcd::start(Options::default()));
     let [mut first, second] = pair(&etcd.endpoints(), &["--no-node"]);
@@ -30,6 +30,14 @@ fn logs_come_through_any_server_and_the_agent_and_the_controllers_outlive_theirs
     assert_eq!(b.get(&format!("{PODS}/before/log")).text(), "hello\n");
     // The node's refusals come through too.
     assert_eq!(b.get(&format!("{PODS}/before/log?previous=true")).status, 400);
+
+    b.post(PODS, &busybox.pod("idle", "word", "echo up; exec sleep 1000")).ok();
+    wait_for_log(&b, "idle", "up");
+    let exec = format!("{PODS}/idle/exec?command=wc&command=-c&stdin=1&stdout=1");
+    let mut relayed = b.socket(&exec, "v5.channel.k8s.io").unwrap();
+    assert!(relayed.send(0, vec![0; 2 << 20]) && relayed.send(255, [0]));
+    assert_eq!(relayed.text(1), "2097152\n");
+    assert!(relayed.text(3).contains("Success"));
 
     let leader = b.get(LEASE).ok().text("/spec/holderIdentity").to_owned();
     let its_lease = LEASE.replace("controllers", &format!("server-{leader}"));
