@@ -70,6 +70,7 @@ pub struct Settings {
     pub docker_config: Option<PathBuf>,
     /// Run containers with the containerd at this socket, and not with the built-in runtime
     #[arg(long, help_heading = HEADING, value_name = "SOCKET", value_parser = socket)]
+    #[arg(overrides_with = "cri_endpoint")]
     pub cri_endpoint: Option<PathBuf>,
     /// Where the seccomp profiles of type Localhost are
     #[arg(long, help_heading = HEADING, value_name = "FOLDER", value_parser = absolute)]

@@ -17,9 +17,10 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::client::Client;
-use crate::containerd::Containerd;
+use crate::containerd::{self, Containerd};
 use crate::kubectl::Kubectl;
 use crate::process::{Finished, Pid, Process, Signal};
+use crate::registry::Registry;
 use crate::wait;
 
 /// The name of every cluster's local node.
@@ -35,12 +36,11 @@ pub fn node_flags(scratch: &Path) -> [OsString; 3] {
 pub struct Cluster {
     binary: PathBuf,
     flags: Vec<OsString>,
-    /// For the agent, whether `up` starts it or not.
-    agent_flags: Vec<OsString>,
     /// Port 0 at first, and from then on the port that was given, so that clients outlast a restart.
     listen: String,
     /// Every `up` so far. The earlier ones are kept for their output.
     runs: Vec<Process>,
+    containerd: Option<(Containerd, Registry)>,
     folder: TempDir,
 }
 
@@ -62,16 +62,16 @@ impl Cluster {
         Self {
             binary: binary.as_ref().to_owned(),
             flags: flags.iter().map(OsString::from).collect(),
-            agent_flags: Vec::new(),
+            containerd: containerd::start_if_wanted(),
             listen: "127.0.0.1:0".to_owned(),
             runs: Vec::new(),
             folder: folder.expect("a temporary folder"),
         }
     }
 
-    /// Has the local node run its pods on `containerd`, which must outlive the cluster.
-    pub fn run_on(&mut self, containerd: &Containerd) {
-        self.agent_flags = containerd.node_flags();
+    /// What the local node runs its pods on, after [`containerd::for_next_cluster`].
+    pub fn containerd(&self) -> Option<&Containerd> {
+        self.containerd.as_ref().map(|(containerd, _)| containerd)
     }
 
     /// Has the next `up` listen on this address and port.
@@ -90,7 +90,7 @@ impl Cluster {
         let mut command = Command::new(&self.binary);
         command.arg("up").arg("--data-dir").arg(self.data_dir());
         command.args(["--listen", &self.listen, "--node-name", NODE]);
-        command.args(node_flags(self.scratch())).args(&self.agent_flags).args(&self.flags);
+        command.args(node_flags(self.scratch())).args(self.runtime_flags()).args(&self.flags);
         command.stdin(Stdio::null());
         command
     }
@@ -168,7 +168,7 @@ impl Cluster {
     pub fn agent_command(&self) -> Command {
         let mut command = Command::new(&self.binary);
         command.args(["agent", "--node-name", NODE]).args(node_flags(self.scratch()));
-        command.args(&self.agent_flags);
+        command.args(self.runtime_flags());
         command.args([OsStr::new("--kubeconfig"), self.node_kubeconfig().as_os_str()]);
         command.args([OsStr::new("--data-dir"), self.data_dir().join("node").as_os_str()]);
         command
@@ -180,6 +180,10 @@ impl Cluster {
         command.arg("join").arg("--data-dir").arg(self.data_dir());
         command.args(node_flags(self.scratch())).env_remove("BULKHEAD_TOKEN").stdin(Stdio::null());
         command
+    }
+
+    fn runtime_flags(&self) -> Vec<OsString> {
+        self.containerd().map(Containerd::node_flags).unwrap_or_default()
     }
 
     /// Has an agent of its own stop the pods, which works whatever state the server is in.

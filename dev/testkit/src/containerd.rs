@@ -6,6 +6,7 @@
 
 mod cgroups;
 
+use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
@@ -21,7 +22,7 @@ use tempfile::TempDir;
 use self::cgroups::Cgroups;
 use crate::cluster::traces;
 use crate::process::{Pid, Process, Signal};
-use crate::registry::{Image, Registry};
+use crate::registry::{Access, Image, Registry};
 use crate::{needs, wait};
 
 /// The first process of its namespaces. It starts containerd again if that was killed.
@@ -33,6 +34,44 @@ const INIT: &str = "\
     done";
 /// It serves CRI once it has said both.
 const STARTED: [&str; 2] = ["Start streaming server", "successfully booted"];
+
+thread_local! {
+    static IS_WANTED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Declares the named tests once more, in a module `containerd`, with their pods on containerd.
+#[macro_export]
+macro_rules! also_on_containerd {
+    ($($test:ident),+ $(,)?) => {
+        mod containerd {
+            $(#[test]
+            fn $test() {
+                $crate::need!($crate::containerd::for_next_cluster());
+                super::$test();
+            })+
+        }
+    };
+}
+
+/// Has the calling thread's next [`Cluster`](crate::cluster::Cluster) start a containerd, and run
+/// its local node on that. Skips the test where there is none.
+pub fn for_next_cluster() -> Option<()> {
+    needs::root()?;
+    needs::program("containerd")?;
+    needs::program("unshare")?;
+    needs::cni_plugins()?;
+    Image::busybox()?;
+    IS_WANTED.set(true);
+    Some(())
+}
+
+/// With the registry of its pause image.
+pub(crate) fn start_if_wanted() -> Option<(Containerd, Registry)> {
+    let registry = IS_WANTED.take().then(|| Registry::start(Access::Open))?;
+    let containerd = Containerd::start(&registry).expect("what it needs was found");
+    containerd.add_bridge("10.244.0.0/24");
+    Some((containerd, registry))
+}
 
 /// A running containerd. Dropping it ends its containers and removes all that it made.
 pub struct Containerd {

@@ -1,7 +1,10 @@
 //! Real containers under a real agent.
+//!
+//! Each file ends with the tests that run on containerd too, and says why any other does not.
 
 mod agent;
 mod claims;
+mod containerd;
 mod deployment;
 mod eviction;
 mod images;

@@ -66,3 +66,5 @@ fn kubectl_top_shows_what_the_node_and_each_container_use() {
     assert_says(&kubectl.run(&["top", "pods", "--as=ann"]).stderr, &["Forbidden"]);
     assert_says(&kubectl.ok(&["get", "podmetrics"]), &["MEMORY", "pair", "Ki"]);
 }
+
+testkit::also_on_containerd!(kubectl_top_shows_what_the_node_and_each_container_use,);

@@ -114,3 +114,10 @@ fn pods_stopped_by_ctrl_c_run_again_as_after_a_reboot() {
         assert_eq!(status["containerStatuses"][0]["lastState"]["terminated"]["reason"], "Unknown");
     }
 }
+
+testkit::also_on_containerd!(
+    a_deleted_node_registers_again_and_its_lease_follows,
+    a_new_agent_adopts_what_runs_and_removes_what_was_deleted_meanwhile,
+    with_the_server_gone_a_container_is_restarted_with_its_secret_and_can_be_stopped,
+    pods_stopped_by_ctrl_c_run_again_as_after_a_reboot,
+);

@@ -189,3 +189,9 @@ fn claims_are_mounted_as_their_pods_ask() {
     first.delete(1);
     second.output();
 }
+
+testkit::also_on_containerd!(
+    a_stateful_sets_data_stays_until_its_claim_is_deleted,
+    a_revoked_nodes_claim_waits_for_its_folder_and_takes_no_empty_one_for_it,
+    claims_are_mounted_as_their_pods_ask,
+);

@@ -56,3 +56,5 @@ fn deployment_is_rolled_out_restarted_undone_scaled_drained_and_deleted() {
     run(&["delete", "namespace", "shop"]);
     assert_eq!((pods().len(), admin.get("/api/v1/namespaces/shop").status), (0, 404));
 }
+
+testkit::also_on_containerd!(deployment_is_rolled_out_restarted_undone_scaled_drained_and_deleted,);

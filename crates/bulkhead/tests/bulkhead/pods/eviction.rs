@@ -84,3 +84,8 @@ fn short_of_disk_the_node_evicts_until_there_is_room_and_then_takes_pods_again()
     node.wait_for_condition("DiskPressure", "True");
     node.pod("small").wait_for("/reason", "Evicted");
 }
+
+testkit::also_on_containerd!(
+    short_of_memory_the_node_evicts_in_stocks_order_and_spares_critical_pods,
+    short_of_disk_the_node_evicts_until_there_is_room_and_then_takes_pods_again,
+);

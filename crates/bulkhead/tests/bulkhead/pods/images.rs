@@ -59,7 +59,11 @@ fn a_pull_secret_serves_its_own_pod_and_no_other() {
         assert!(pod.wait_for_event("Failed", 1).contains(reason), "{}", pod.name);
     }
     for login in [PASSWORD.to_owned(), BASE64_STANDARD.encode(format!("{USERNAME}:{PASSWORD}"))] {
-        assert_eq!(files_holding(node.cluster.scratch(), &login), [] as [std::path::PathBuf; 0]);
+        let of_runtime = node.cluster.containerd().map(|it| [it.root(), it.state()]);
+        for folder in of_runtime.into_iter().flatten().chain([node.cluster.scratch().into()]) {
+            assert_eq!(files_holding(&folder, &login), [] as [std::path::PathBuf; 0]);
+        }
+        assert!(!node.cluster.containerd().is_some_and(|it| it.log().contains(&login)));
     }
 }
 
@@ -81,6 +85,11 @@ fn the_nodes_own_login_serves_every_pod_and_images_go_when_none_uses_them() {
     let stalled = run("slow", &Image::new(vec![slow.clone()]));
 
     assert_eq!(run("private", &need!(Image::busybox())).output(), "pulled\n");
+    if let Some(containerd) = node.cluster.containerd() {
+        // CRI tells nothing of a pull's progress.
+        let has_image = || containerd.ctr(&["images", "list", "--quiet"]).contains("/private");
+        return wait::until("the image to go", || !has_image());
+    }
     let progress = format!(": 0 of {} bytes (0%)", slow.blob.bytes.len());
     assert!(stalled.wait_for_event("PullProgress", 1).ends_with(&progress));
     let layers = node.cluster.data_dir().join("node/runtime/layers");
@@ -120,3 +129,10 @@ fn a_mistyped_image_can_be_corrected_in_place() {
     request.body("application/strategic-merge-patch+json", patch.to_string()).send().ok();
     assert_eq!(pod.output(), "mended\n");
 }
+
+testkit::also_on_containerd!(
+    a_pull_secret_serves_its_own_pod_and_no_other,
+    the_nodes_own_login_serves_every_pod_and_images_go_when_none_uses_them,
+    the_pull_policy_decides_whether_the_registry_is_asked,
+    a_mistyped_image_can_be_corrected_in_place,
+);

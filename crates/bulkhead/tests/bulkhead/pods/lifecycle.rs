@@ -114,3 +114,12 @@ fn a_security_context_is_enforced_or_the_pod_does_not_start() {
     refused.delete(30);
     refused.wait_until_gone();
 }
+
+testkit::also_on_containerd!(
+    containers_start_in_order_and_a_sidecar_is_stopped_when_the_job_is_done,
+    a_crashing_container_backs_off_and_keeps_its_previous_log,
+    a_command_that_cannot_start_fails_the_pod_and_says_why,
+    deletion_signals_first_and_kills_when_the_grace_is_cut_short,
+    logs_can_be_followed_to_the_end_and_cut_to_size,
+    a_security_context_is_enforced_or_the_pod_does_not_start,
+);

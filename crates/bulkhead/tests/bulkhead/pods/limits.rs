@@ -77,6 +77,7 @@ fn a_pod_that_names_the_node_but_does_not_fit_fails_with_stocks_reason() {
     run("third", json!({})).wait_for("/phase", "Running");
 }
 
+/// Built-in only: under containerd a log is rotated at intervals, and not at an exact size.
 #[test]
 fn logs_are_where_shippers_look_are_rotated_and_go_with_the_pod() {
     let flags = ["--container-log-max-size=4Ki", "--container-log-max-files=3"];
@@ -100,3 +101,8 @@ fn logs_are_where_shippers_look_are_rotated_and_go_with_the_pod() {
     pod.delete(30);
     wait::until("the logs to go", || !pod.log_folder.exists() && list(links.clone()).is_empty());
 }
+
+testkit::also_on_containerd!(
+    a_container_is_held_to_its_limits_and_its_status_says_how_it_ended,
+    a_pod_that_names_the_node_but_does_not_fit_fails_with_stocks_reason,
+);

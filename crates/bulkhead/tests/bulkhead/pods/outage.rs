@@ -171,3 +171,9 @@ fn a_live_agent_resumes_its_watches_after_a_restart_and_follows_a_restore() {
     wait::until("the pod that the backup lacks to go", || !later.exists());
     wait_for_runs(&shared, &["saved+token"]);
 }
+
+testkit::also_on_containerd!(
+    with_no_server_pods_are_probed_adopted_and_started_again_after_a_reboot,
+    a_server_that_has_lost_writes_brings_back_no_old_secret_and_ends_no_pod,
+    a_live_agent_resumes_its_watches_after_a_restart_and_follows_a_restore,
+);

@@ -137,3 +137,8 @@ fn command_probes_and_hooks_steer_a_container_from_its_start_to_its_end() {
     sleepy.delete(1);
     sleepy.wait_until_gone();
 }
+
+testkit::also_on_containerd!(
+    network_probes_pass_and_fail_and_reach_only_what_their_pod_can,
+    command_probes_and_hooks_steer_a_container_from_its_start_to_its_end,
+);

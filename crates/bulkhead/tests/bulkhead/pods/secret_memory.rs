@@ -97,3 +97,8 @@ fn a_secrets_files_count_towards_the_pods_memory_limit_on_tmpfs_and_on_ramfs() {
         pod.wait_for("/phase", "Pending");
     }
 }
+
+testkit::also_on_containerd!(
+    secrets_must_fit_the_nodes_budget_when_a_pod_comes_and_when_they_grow,
+    a_secrets_files_count_towards_the_pods_memory_limit_on_tmpfs_and_on_ramfs,
+);

@@ -37,6 +37,7 @@ fn an_update_reaches_a_running_pod_and_a_later_pod_never_sees_the_old_value() {
     assert_eq!(running.wait_for("/phase", "Running")["containerStatuses"][0]["restartCount"], 0);
 }
 
+/// Built-in only: containerd writes variables and arguments to its disk.
 #[test]
 fn a_secret_in_a_volume_a_variable_and_an_argument_is_nowhere_on_the_disk() {
     let mut node = need!(Node::start());
@@ -110,6 +111,7 @@ fn a_sub_path_is_mounted_unless_a_container_has_pointed_it_elsewhere() {
     assert!(outside.wait_for_event("Failed", 1).contains("leads out of the volume"));
 }
 
+/// Built-in only: containerd writes the command to its disk and its log.
 #[test]
 fn a_secret_in_a_command_that_cannot_run_is_in_no_status_and_no_file() {
     let node = need!(Node::start());
@@ -137,3 +139,11 @@ fn volumes_can_be_mounted_inside_a_secret_volume() {
     let script = "cd /secret; cp key a/work/ && cat a/work/key copy && ! touch a/new 2>&-";
     assert_eq!(node.run("nested", script, spec).output(), "found\nfound\n");
 }
+
+testkit::also_on_containerd!(
+    a_missing_secret_holds_the_pod_until_it_appears,
+    an_update_reaches_a_running_pod_and_a_later_pod_never_sees_the_old_value,
+    the_projected_token_is_refreshed_and_is_good_while_its_pod_lives,
+    a_sub_path_is_mounted_unless_a_container_has_pointed_it_elsewhere,
+    volumes_can_be_mounted_inside_a_secret_volume,
+);

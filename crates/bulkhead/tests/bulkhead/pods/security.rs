@@ -5,6 +5,7 @@ use testkit::need;
 
 use super::Node;
 
+/// Built-in only: `hostUsers: false` is refused on containerd.
 #[test]
 fn what_a_pod_asks_for_in_its_security_context_reaches_the_kernel() {
     let profiles = tempfile::tempdir().unwrap();

@@ -70,3 +70,5 @@ fn two_tenants_on_one_node_each_get_their_own_files_with_stocks_owners() {
         assert_eq!(wait_for_log_in(&node.admin, tenant, "app", "done"), expected);
     }
 }
+
+testkit::also_on_containerd!(two_tenants_on_one_node_each_get_their_own_files_with_stocks_owners,);
