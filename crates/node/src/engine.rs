@@ -14,6 +14,8 @@ use crate::machine::registration::Readiness;
 
 /// How soon an engine that has stopped answering is asked again.
 const RETRY: Duration = Duration::from_secs(1);
+/// How long an agent that leaves its pods running waits for those that are starting.
+const CLOSING: Duration = Duration::from_secs(4);
 
 /// Says in one line why this process cannot run containers with these settings. Changes nothing.
 pub async fn preflight(settings: &Settings) -> Result<()> {
@@ -48,5 +50,11 @@ pub(crate) async fn tend(agent: &Agent, readiness: &watch::Sender<Readiness>) ->
         }
         was_down = outcome.is_err();
         readiness.send_modify(|readiness| readiness.runtime_is_down = was_down);
+    }
+}
+
+pub(crate) async fn close(agent: &Agent) {
+    if tokio::time::timeout(CLOSING, agent.runtime.close()).await.is_err() {
+        warn!("a container is still starting, and may fail now that the agent leaves");
     }
 }

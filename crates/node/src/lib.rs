@@ -175,6 +175,7 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
         never = &mut presence => match never {},
     };
     if how == Stop::LeavePods {
+        engine::close(&agent).await;
         return Ok(());
     }
     // The server hears of this if it can, but is not waited for.

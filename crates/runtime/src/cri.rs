@@ -51,8 +51,8 @@ struct Engine {
     images: Images,
     /// The parent of this folder's pods.
     cgroup: Cgroup,
-    /// Held to read while a sandbox is made, which a tear-down must not miss.
-    builds: RwLock<()>,
+    /// Held to read while a sandbox or container starts.
+    starts: RwLock<()>,
 }
 
 impl Cri {
@@ -70,7 +70,7 @@ impl Cri {
         let engine = Engine {
             cgroup: Cgroup::root().step("find the machine's cgroups")?.child(folder.owner()),
             images: Images::new(client.clone(), folder.clone()),
-            builds: RwLock::default(),
+            starts: RwLock::default(),
             client,
             peer,
             folder,
@@ -182,6 +182,11 @@ impl Runtime for Cri {
 
     async fn tend(&self) -> Result<()> {
         self.0.rotate_logs().await
+    }
+
+    async fn close(&self) {
+        // The engine kills a container whose caller hangs up, though its command may have begun.
+        std::mem::forget(self.0.starts.write().await);
     }
 
     async fn tear_down(&self) -> Result<()> {

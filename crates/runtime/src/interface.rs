@@ -130,6 +130,9 @@ pub trait Runtime: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Waits for the starts that the end of this process would break off, and allows no more.
+    async fn close(&self) {}
+
     /// Removes every sandbox, leaving no process, mount, link or cgroup. Cached images stay.
     async fn tear_down(&self) -> Result<()>;
 }

@@ -135,6 +135,11 @@ impl Containerd {
         self.folder.path().join("state")
     }
 
+    /// Its configuration, which ends within the table of its CRI plugin.
+    pub fn config(&self) -> PathBuf {
+        self.folder.path().join("config.toml")
+    }
+
     /// What is `/etc/cni/net.d` on a machine.
     pub fn cni_folder(&self) -> PathBuf {
         self.folder.path().join("cni")
@@ -186,7 +191,7 @@ impl Containerd {
     }
 
     fn daemon(&self) -> Pid {
-        let config = self.folder.path().join("config.toml");
+        let config = self.config();
         let find = || traces::processes_with_argument(config.as_os_str()).into_iter().next();
         wait::until_some("containerd's process", find)
     }

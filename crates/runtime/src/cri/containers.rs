@@ -65,6 +65,7 @@ impl Engine {
         sandbox: SandboxId,
         spec: ContainerSpec,
     ) -> Result<Container> {
+        let _starting = self.starts.read().await;
         let (pod, owner) = (self.sandbox(&sandbox).await?.spec, self.folder.owner());
         let image = self.images.for_container(&spec.image).await?;
         let notes = Notes::of(&spec, &pod.pod);
@@ -97,7 +98,7 @@ impl Engine {
         Err(failure.into_error(|reason| Error::Start(without_secrets(reason, &spec))))
     }
 
-    /// Oldest first, and none that never ran.
+    /// Oldest first. One whose start was broken off has failed, since its command may have begun.
     pub(super) async fn containers(&self) -> Result<Vec<Container>> {
         let mut containers = Vec::new();
         for listed in self.list_containers(ContainerFilter::default()).await? {
@@ -144,8 +145,7 @@ impl Engine {
     async fn exit(&self, id: &ContainerId) -> Result<Exit> {
         let request = proto::ContainerStatusRequest { container_id: id.0.clone() };
         let answer = self.client.call(request).await.unless_gone("read how the container ended")?;
-        let status = answer.and_then(|answer| answer.status).filter(|it| it.started_at != 0);
-        let status = status.ok_or_else(|| missing(id))?;
+        let status = answer.and_then(|answer| answer.status).ok_or_else(|| missing(id))?;
         let cause = match (status.reason.as_str(), status.exit_code) {
             ("OOMKilled", 1..) => ExitCause::OutOfMemory,
             ("Unknown", _) => ExitCause::Lost,

@@ -49,7 +49,7 @@ impl Engine {
         if !spec.host_network {
             self.wait_for_network().await?;
         }
-        let _building = self.builds.read().await;
+        let _starting = self.starts.read().await;
         let (folder, cgroup) = (self.folder.clone(), self.cgroup_of(&spec.pod.uid));
         let prepare = move || {
             folder.note_use()?;
@@ -164,7 +164,7 @@ impl Engine {
     }
 
     pub(super) async fn tear_down(&self) -> Result<()> {
-        let _no_builds = self.builds.write().await;
+        let _no_starts = self.starts.write().await;
         let sandboxes = self.sandboxes().await?;
         let removals = join_all(sandboxes.iter().map(|each| self.remove_sandbox(&each.id))).await;
         removals.into_iter().collect::<Result<()>>()?;

@@ -231,6 +231,27 @@ async fn commands_and_attachments_carry_input_output_terminals_and_exit_codes() 
     assert_eq!(engine.run(&id, words("true"), 0).await.unwrap().code, 0);
 }
 
+#[tokio::test]
+async fn an_engine_that_would_not_hold_limits_or_would_run_pods_twice_is_refused() {
+    let host = need!(Host::start());
+    fs::create_dir_all(host.folder("node/sandboxes/0a")).unwrap();
+    let (socket, config) = (host.containerd.socket(), host.containerd.config());
+    let refusal = Cri::open(&host.folder("node"), &socket).await.err().unwrap().to_string();
+    assert!(refusal.contains("may still run under the built-in runtime"), "{refusal}");
+
+    Cri::preflight(&socket).await.unwrap();
+    let original = fs::read_to_string(&config).unwrap();
+    let systemd = "[plugins.\"io.containerd.grpc.v1.cri\".containerd.runtimes.runc]\n\
+        runtime_type = \"io.containerd.runc.v2\"\noptions = { SystemdCgroup = true }";
+    for (setting, advice) in
+        [(systemd, "SystemdCgroup = false"), ("disable_cgroup = true", "disable_cgroup = false")]
+    {
+        host.containerd.restart(|| fs::write(&config, format!("{original}{setting}\n")).unwrap());
+        let refusal = Cri::preflight(&socket).await.unwrap_err().to_string();
+        assert!(refusal.contains(advice), "{refusal}");
+    }
+}
+
 /// Between two looks at a condition that only an async call shows.
 async fn pause() {
     tokio::time::sleep(Duration::from_millis(50)).await;

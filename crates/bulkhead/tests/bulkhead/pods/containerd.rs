@@ -63,7 +63,6 @@ fn containerd_writes_down_variables_and_commands_but_no_volume_and_no_token() {
     pod.delete(30);
     pod.wait_until_gone();
     assert_eq!(node.holders("variable-horse")[2], [""; 0]);
-    eprintln!("AFTER {:?}", node.holders("variable-horse"));
     assert!(!node.cluster.process().stderr().contains("-horse"));
 }
 

@@ -88,7 +88,7 @@ messages! {
 
     ContainerStatusRequest { 1 container_id: string }
     ContainerStatusResponse { 1 status: optional ContainerStatus }
-    ContainerStatus { 5 started_at: i64, 6 finished_at: i64, 7 exit_code: i32, 10 reason: string }
+    ContainerStatus { 6 finished_at: i64, 7 exit_code: i32, 10 reason: string }
 
     ContainerStatsRequest { 1 container_id: string }
     ContainerStatsResponse { 1 stats: optional ContainerStats }

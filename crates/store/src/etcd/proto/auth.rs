@@ -1,5 +1,7 @@
 //! Users and roles. `Debug` shows the passwords in these, so never log one whole.
 
+use messages::{enumerations, messages};
+
 use super::ResponseHeader;
 
 enumerations! {

@@ -1,5 +1,7 @@
 //! Keys, transactions and compaction.
 
+use messages::{enumerations, messages};
+
 use bytes::Bytes;
 
 use super::ResponseHeader;

@@ -1,5 +1,7 @@
 //! Leases. Times to live are in seconds.
 
+use messages::{messages};
+
 use super::ResponseHeader;
 
 messages! {

@@ -1,5 +1,7 @@
 //! Maintenance, and the list of members.
 
+use messages::{enumerations, messages};
+
 use super::ResponseHeader;
 
 enumerations! {

@@ -1,5 +1,7 @@
 //! Watches.
 
+use messages::{enumerations, messages};
+
 use super::{KeyValue, ResponseHeader};
 
 enumerations! {
