@@ -68,9 +68,7 @@ pub fn for_next_cluster() -> Option<()> {
 /// With the registry of its pause image.
 pub(crate) fn start_if_wanted() -> Option<(Containerd, Registry)> {
     let registry = IS_WANTED.take().then(|| Registry::start(Access::Open))?;
-    let containerd = Containerd::start(&registry).expect("what it needs was found");
-    containerd.add_bridge("10.244.0.0/24");
-    Some((containerd, registry))
+    Some((Containerd::start(&registry).expect("what it needs was found"), registry))
 }
 
 /// A running containerd. Dropping it ends its containers and removes all that it made.
@@ -120,9 +118,10 @@ impl Containerd {
         self.folder.path().join("containerd.sock")
     }
 
-    /// The flags by which a Bulkhead node runs its pods on it.
+    /// The flags by which a Bulkhead node runs its pods on it, in the cluster's own network.
     pub fn node_flags(&self) -> Vec<OsString> {
-        vec!["--cri-endpoint".into(), self.socket().into()]
+        let (socket, network) = (self.socket().into(), self.cni_folder().into());
+        vec!["--cri-endpoint".into(), socket, "--write-cni-config".into(), network]
     }
 
     /// What is `/var/lib/containerd` on a machine.

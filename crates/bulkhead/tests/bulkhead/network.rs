@@ -1,6 +1,7 @@
 //! The network of real pods. The tests' own sockets, made inside the pods, do the talking.
 
 mod across;
+mod containerd;
 mod lifetime;
 mod names;
 mod plugins;

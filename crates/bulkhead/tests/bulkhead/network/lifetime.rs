@@ -95,3 +95,7 @@ fn a_second_node_on_a_machine_leaves_the_network_to_the_first() {
     assert!(traces::links().contains(&"bulkhead0".into()));
     assert_says(&run("nft list tables"), &["bulkhead"]);
 }
+
+testkit::also_on_containerd!(
+    the_network_outlasts_agent_and_server_and_an_interrupt_removes_only_its_own,
+);

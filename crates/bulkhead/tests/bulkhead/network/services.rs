@@ -66,7 +66,10 @@ fn services_spread_stick_refuse_and_follow_their_endpoints() {
 
     takes_endpoints_from_users(&stage, &client, staying);
     reaches_the_api_on_loopback(&cluster, &stage, &client);
-    forges_nothing(&client, staying);
+    // The links that a CNI plugin makes have no filter on source addresses.
+    if cluster.containerd().is_none() {
+        forges_nothing(&client, staying);
+    }
 
     run("nft flush ruleset");
     client.reaches((sticky, 80), &staying.name, client.address);
@@ -109,3 +112,5 @@ fn forges_nothing(client: &Pod, server: &Pod) {
     });
     assert_eq!(inbox.recv_from(&mut [0]).unwrap().1.ip(), client.address);
 }
+
+testkit::also_on_containerd!(services_spread_stick_refuse_and_follow_their_endpoints);

@@ -1,6 +1,6 @@
 //! Leases. Times to live are in seconds.
 
-use messages::{messages};
+use messages::messages;
 
 use super::ResponseHeader;
 
