@@ -26,6 +26,7 @@ mod ordinary_user;
 mod pods;
 mod revocation;
 mod secrets;
+mod several_machines;
 mod stopping;
 mod top;
 mod transport;

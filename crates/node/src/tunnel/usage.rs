@@ -13,6 +13,7 @@ use objects::usage::{Report, Usage};
 use runtime::ContainerId;
 use tokio::time::{Instant, sleep};
 
+use super::Refusal;
 use crate::agent::Agent;
 use crate::eviction::{Signal, gauges};
 use crate::roster::Directory;
@@ -38,7 +39,7 @@ impl Reading {
 pub(super) async fn report(
     agent: &Agent,
     pods: &Directory,
-) -> Result<BoxStream<'static, io::Result<Bytes>>, (StatusCode, String)> {
+) -> Result<BoxStream<'static, io::Result<Bytes>>, Refusal> {
     let report = measure(agent, pods).await.and_then(|report| serde_json::to_vec(&report).ok());
     let report = report.ok_or((StatusCode::INTERNAL_SERVER_ERROR, "cannot read /proc".into()))?;
     Ok(stream::iter([Ok(report.into())]).boxed())

@@ -112,6 +112,19 @@ impl Image {
         Some(Self { config, ..Self::new(vec![layer.clone()]) })
     }
 
+    /// With one more program in `/bin`, which may need its loader but no library.
+    pub fn with_program(mut self, name: &str) -> Option<Self> {
+        let binary = fs::read(needs::program(name)?).expect("the program is readable");
+        let mut archive = Archive(tar::Builder::new(Vec::new()));
+        archive.add(&format!("bin/{name}"), EntryType::Regular, 0o755, &binary);
+        if let Some(loader) = loader_of(&binary) {
+            let contents = fs::read(loader).expect("the program's loader is readable");
+            archive.add(loader.trim_start_matches('/'), EntryType::Regular, 0o755, &contents);
+        }
+        self.layers.push(Layer::plain(&archive.0.into_inner().expect("memory takes every write")));
+        Some(self)
+    }
+
     /// Its configuration, whose digest is the image's id.
     pub fn configuration(&self) -> Blob {
         let diff_ids: Vec<_> = self.layers.iter().map(|layer| &layer.diff_id).collect();
@@ -138,10 +151,16 @@ impl Image {
     }
 }
 
+/// A dynamic program names its loader on its first page.
+fn loader_of(binary: &[u8]) -> Option<&str> {
+    let texts = binary[..binary.len().min(4096)].split(|byte| !byte.is_ascii_graphic());
+    let text = texts.filter_map(|text| str::from_utf8(text).ok()).find(|it| it.contains("/ld-"))?;
+    Some(&text[text.find('/')?..])
+}
+
 fn busybox_layer(program: &Path) -> Option<Layer> {
     let binary = fs::read(program).expect("busybox is readable");
-    // A dynamic program names its loader right after its headers.
-    if binary[..binary.len().min(2048)].windows(4).any(|window| window == b"/ld-") {
+    if loader_of(&binary).is_some() {
         return None;
     }
     let mut archive = Archive(tar::Builder::new(Vec::new()));
