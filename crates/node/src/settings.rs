@@ -68,10 +68,15 @@ pub struct Settings {
     /// A Docker config.json whose logins serve every pod on the node
     #[arg(long, help_heading = HEADING, value_name = "FILE", value_parser = docker_config)]
     pub docker_config: Option<PathBuf>,
+    /// Run containers with the containerd at this socket, and not with the built-in runtime
+    #[arg(long, help_heading = HEADING, value_name = "SOCKET", value_parser = socket)]
+    pub cri_endpoint: Option<PathBuf>,
     /// Where the seccomp profiles of type Localhost are
     #[arg(long, help_heading = HEADING, value_name = "FOLDER", value_parser = absolute)]
     #[arg(default_value = "/var/lib/kubelet/seccomp")]
     pub seccomp_profile_root: PathBuf,
+    #[command(flatten)]
+    pub network: crate::network::Flags,
 }
 
 impl Settings {
@@ -93,7 +98,9 @@ impl Settings {
             image_maximum_gc_age,
             image_gc_high_threshold,
             docker_config,
+            cri_endpoint,
             seccomp_profile_root,
+            network,
         } = self;
         let mut flags = vec![
             flag("secret-memory", secret_memory.to_string()),
@@ -111,13 +118,15 @@ impl Settings {
             flag("image-gc-high-threshold", image_gc_high_threshold.to_string()),
             flag("seccomp-profile-root", seccomp_profile_root),
         ];
+        flags.extend(cri_endpoint.iter().map(|path| flag("cri-endpoint", path)));
         flags.extend(docker_config.iter().map(|path| flag("docker-config", path)));
+        flags.extend(network.to_arguments());
         flags
     }
 }
 
 /// One word, so that a value that is empty or begins with a dash stays a value.
-fn flag(name: &str, value: impl Into<OsString>) -> OsString {
+pub(crate) fn flag(name: &str, value: impl Into<OsString>) -> OsString {
     let mut word = OsString::from(format!("--{name}="));
     word.push(value.into());
     word
@@ -130,8 +139,17 @@ pub(crate) fn bytes(text: &str) -> Result<u64, String> {
     bytes.ok_or_else(|| format!("{text:?} is not a size such as 500Ki, 64Mi or 1Gi"))
 }
 
-fn absolute(text: &str) -> Result<PathBuf, String> {
+pub(crate) fn absolute(text: &str) -> Result<PathBuf, String> {
     std::path::absolute(text).map_err(|error| error.to_string())
+}
+
+/// A path, with or without the `unix://` that a kubelet wants.
+fn socket(text: &str) -> Result<PathBuf, String> {
+    let path = text.strip_prefix("unix://").unwrap_or(text);
+    match path.is_empty() || path.contains("://") {
+        true => Err("give a socket's path, such as /run/containerd/containerd.sock".into()),
+        false => absolute(path),
+    }
 }
 
 fn docker_config(text: &str) -> Result<PathBuf, String> {
