@@ -18,13 +18,14 @@ use policy::Resource;
 use serde_json::{Value, json};
 
 pub(crate) use self::certificate_request::applicant;
-pub(crate) use self::protections::Charges;
+pub(crate) use self::protections::{Charges, charge_quotas};
 pub(crate) use self::services::{ServiceRanges, allocate};
 use crate::call::Call;
 use crate::catalog::DEFINITIONS;
 use crate::enrolment;
 use crate::error::{ApiError, Result};
 use crate::storage::Seen;
+use crate::webhooks;
 
 /// How long a pod stays on a node that is not ready or not reachable, unless it says otherwise.
 const TOLERATION_SECONDS: i64 = 300;
@@ -69,14 +70,14 @@ pub(crate) async fn mutate(call: &Call, old: Option<&Value>, new: &mut Value) ->
     Ok(containers)
 }
 
-/// Has the last word on a valid object, and says what it takes of its namespace's quotas.
-pub(crate) fn check(call: &Call, old: Option<&Value>, new: &Value) -> Result<Option<Charges>> {
+/// Checks a valid object against the others.
+pub(crate) fn check(call: &Call, old: Option<&Value>, new: &Value) -> Result<()> {
     protections::check_limits(call, old, new)?;
     protections::check_pod_security(call, old, new)?;
     if call.subresource().is_none() {
         check_whole(call, old, new)?;
     }
-    protections::charge_quotas(call, old, new)
+    Ok(())
 }
 
 /// Refuses what clashes with other objects, and warns of what will not work as its author expects.
@@ -87,6 +88,9 @@ fn check_whole(call: &Call, old: Option<&Value>, new: &Value) -> Result<()> {
     }
     if served.is(objects::kind::OWN_GROUP, objects::node_scope::RESOURCE) {
         node_scopes::check_accounts(call, new)?;
+    }
+    if served.group == webhooks::GROUP {
+        webhooks::check_expressions(call, old, new)?;
     }
     if served.is("scheduling.k8s.io", "priorityclasses") {
         classes::check_default_priority(call, new)?;

@@ -20,6 +20,8 @@ use crate::error::{ApiError, Result};
 use crate::server::Shared;
 use crate::storage::Key;
 
+const SERVER: &str = "system:apiserver";
+
 /// An identity, with all that must stay true for its credential to count.
 #[derive(Clone)]
 pub(crate) struct Caller {
@@ -57,7 +59,12 @@ impl Caller {
 
     /// The server itself.
     pub(crate) fn server() -> Self {
-        Self::new(Identity::new("system:apiserver", [group::MASTERS]), None)
+        Self::new(Identity::new(SERVER, [group::MASTERS]), None)
+    }
+
+    /// Whether it is this server or one of its peers.
+    pub(crate) fn is_a_server(&self) -> bool {
+        self.identity.name == SERVER && self.identity.is_in(group::MASTERS)
     }
 
     /// The holder of a certificate whose chain the handshake has verified.

@@ -18,6 +18,7 @@ use store::Revision;
 use crate::error::{ApiError, Result};
 use crate::reply;
 use crate::storage::{Key, Object};
+use crate::webhooks::conversion::Converter;
 
 /// The group and the resource of CustomResourceDefinitions.
 pub(crate) const DEFINITIONS: (&str, &str) = ("apiextensions.k8s.io", "customresourcedefinitions");
@@ -43,6 +44,7 @@ pub(crate) struct Served {
 struct Custom {
     /// The stored version, unless this is it.
     stored: Option<Kind>,
+    converter: Option<Arc<Converter>>,
     /// A definition may store a version that it does not serve.
     is_public: bool,
     /// A digest of the definition, and the revision since which it has had it.
@@ -124,6 +126,12 @@ impl Catalog {
             .find(|served| served.group == group && served.owns_its_shelf())
     }
 
+    /// All versions of a resource, in whichever group.
+    pub(crate) fn versions_of(&self, served: &Served) -> impl Iterator<Item = &Arc<Served>> {
+        let namesakes = self.by_plural.get(&served.plural).into_iter().flatten();
+        namesakes.filter(|other| other.shelf == served.shelf)
+    }
+
     /// Whether `served` is still how its kind is defined.
     pub(crate) fn holds(&self, served: &Arc<Served>) -> bool {
         self.by_plural
@@ -146,6 +154,7 @@ fn versions_of(definition: &Value, since: Revision) -> Vec<Arc<Served>> {
     let (kinds, digest) = (custom::kinds(&serving_all), digest(definition));
     let stored =
         kinds.iter().find(|kind| Some(&*kind.version) == custom::storage_version(definition));
+    let converter = Converter::of(definition).map(Arc::new);
     let served = |kind: &Kind| {
         let mut versions = definition.items("/spec/versions").iter();
         let is_public = versions
@@ -155,7 +164,7 @@ fn versions_of(definition: &Value, since: Revision) -> Vec<Arc<Served>> {
             kind: kind.clone(),
             shelf: Key::shelf_of(&kind.group, &kind.plural),
             cached_fields: Vec::new(),
-            custom: Some(Custom { stored, is_public, digest, since }),
+            custom: Some(Custom { stored, converter: converter.clone(), is_public, digest, since }),
         })
     };
     kinds.iter().map(served).collect()
@@ -173,6 +182,17 @@ impl Served {
     pub(crate) fn owns_its_shelf(&self) -> bool {
         matches!(self.storage, Storage::Own)
             && self.custom.as_ref().is_none_or(|custom| custom.stored.is_none())
+    }
+
+    /// The webhook that converts between its versions. With one, nothing here changes an object's
+    /// version: [`conversion`](crate::webhooks::conversion) does, since that takes a wait.
+    pub(crate) fn converter(&self) -> Option<&Converter> {
+        self.custom.as_ref()?.converter.as_deref()
+    }
+
+    /// The version of a custom resource that is stored.
+    pub(crate) fn stored_kind(&self) -> &Kind {
+        self.custom.as_ref().and_then(|custom| custom.stored.as_ref()).unwrap_or(self)
     }
 
     /// The definition of a custom resource.
@@ -206,11 +226,20 @@ impl Served {
         self.owns_its_shelf() && self.custom.as_ref().is_none_or(|custom| custom.since < written)
     }
 
-    fn show(&self, mut document: Value, written: Revision) -> Value {
+    fn show(&self, document: Value, written: Revision) -> Value {
+        if self.shows_as_stored(written) { document } else { self.adopt(document) }
+    }
+
+    /// A document in its stored form, as this kind shows it.
+    pub(crate) fn adopt(&self, mut document: Value) -> Value {
         if let Storage::View(view) = self.storage {
             (view.from_stored)(&mut document);
-        } else if !self.shows_as_stored(written) {
-            let stored = self.custom.as_ref().and_then(|custom| custom.stored.as_ref());
+        } else if self.converter().is_some() {
+            if document["apiVersion"] == self.api_version() {
+                let _ = convert(&mut document, self);
+            }
+        } else if let Some(custom) = &self.custom {
+            let stored = custom.stored.as_ref();
             // What is stored is shown even if the schema has changed so that it no longer fits.
             let _ = convert(&mut document, stored.unwrap_or(self));
             let _ = stored.map(|_| convert(&mut document, self));
@@ -222,15 +251,15 @@ impl Served {
         let mut document = Cow::Borrowed(document);
         if let Storage::View(view) = self.storage {
             (view.to_stored)(document.to_mut());
-        } else if let Some(Custom { stored: Some(stored), .. }) = &self.custom {
+        } else if let Some(Custom { stored: Some(stored), converter: None, .. }) = &self.custom {
             convert(document.to_mut(), stored).map_err(ApiError::bad_request)?;
         }
         Ok(document)
     }
 }
 
-/// The versions of a custom resource differ only in their name and their schema.
-fn convert(document: &mut Value, to: &Kind) -> Result<(), objects::schema::Mismatch> {
+/// Gives a custom object the name, the shape and the defaults of a version.
+pub(crate) fn convert(document: &mut Value, to: &Kind) -> Result<(), objects::schema::Mismatch> {
     let mut converted = document.clone();
     let fit = to.schema.conform(&mut converted);
     if fit.is_ok() {

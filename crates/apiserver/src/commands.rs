@@ -15,6 +15,7 @@ use crate::call::Call;
 use crate::enrolment::{self, certificate};
 use crate::error::{self, ApiError, Result};
 use crate::reply::{Body, Presenter};
+use crate::webhooks::Admission;
 
 pub(crate) async fn run(call: Call, body: &[u8]) -> Result<Response<Body>> {
     let target = call.access.target();
@@ -33,7 +34,10 @@ pub(crate) async fn run(call: Call, body: &[u8]) -> Result<Response<Body>> {
         _ => {}
     }
     let mut command = call.decode(&kind, body)?;
-    ApiError::unless_valid(&kind, &command, None, None)?;
+    match Admission::of_write(&call, &call.access, true) {
+        Some(webhooks) => webhooks.admit_command(&kind, &mut command).await?,
+        None => ApiError::unless_valid(&kind, &command, None, None)?,
+    }
     command.remove("/metadata/managedFields");
 
     let answer = match kind.kind.as_str() {

@@ -15,6 +15,20 @@ pub(crate) type Result<T, E = ApiError> = std::result::Result<T, E>;
 /// How many of an invalid object's faults are reported.
 const MOST_CAUSES: usize = 200;
 
+/// The reasons that a webhook's refusal may give. Clients match on them.
+const RELAYED_REASONS: [&str; 10] = [
+    "AlreadyExists",
+    "BadRequest",
+    "Conflict",
+    "Forbidden",
+    "InternalError",
+    "Invalid",
+    "NotFound",
+    "ServiceUnavailable",
+    "Timeout",
+    "TooManyRequests",
+];
+
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct ApiError {
@@ -168,6 +182,22 @@ impl ApiError {
         Self { message: format!("{} ({remark})", self.message), ..self }
     }
 
+    /// Takes the reason and the details from another server's `Status`, with its words made `safe`.
+    #[must_use]
+    pub(crate) fn explained_by(self, status: &Value, safe: fn(&str) -> String) -> Self {
+        let reason = RELAYED_REASONS.into_iter().find(|reason| status["reason"] == *reason);
+        let mut error = Self { reason: reason.unwrap_or_default(), details: Value::Null, ..self };
+        for field in ["/details/group", "/details/kind", "/details/name"] {
+            let text = Some(safe(status.text(field))).filter(|text| !text.is_empty());
+            error.details.set(field.trim_start_matches("/details"), text);
+        }
+        status.items("/details/causes").iter().take(MOST_CAUSES).fold(error, |error, cause| {
+            let [reason, field, message] =
+                ["/reason", "/field", "/message"].map(|part| safe(cause.text(part)));
+            error.with_cause(&reason, &field, &message)
+        })
+    }
+
     /// Tells the client that the same request may succeed in a moment.
     #[must_use]
     pub(crate) fn retriable(mut self) -> Self {
@@ -183,9 +213,9 @@ impl ApiError {
             "metadata": {},
             "status": "Failure",
             "code": self.code.as_u16(),
-            "reason": self.reason,
             "message": self.message,
         });
+        status.set("/reason", Some(self.reason).filter(|reason| !reason.is_empty()));
         if !self.details.is_null() {
             status["details"] = self.details.clone();
         }

@@ -11,6 +11,7 @@
 //! - `verbs` serves every kind in the `catalog` alike, with `admission` on writes. `commands` are
 //!   what is not plain storage, such as tokens and logs; the latter come through a node's `tunnel`.
 //!   `documents` are discovery, OpenAPI, health and the `metrics`.
+//! - `webhooks` are others' servers, which admit writes and convert custom resources.
 //! - `enrolment` gives nodes their certificates, and removes those that are revoked.
 //! - `explain` gives the reasons for decisions, to `bulkhead can-i` and `who-can`.
 //! - `storage` alone touches the store, and demands a permit. `operations` act on all of it: they
@@ -44,6 +45,7 @@ mod transport;
 mod tunnel;
 mod upkeep;
 mod verbs;
+mod webhooks;
 
 pub use audit::AuditConfig;
 pub use authorization::{WebhookConfig, WebhookTransport};

@@ -18,7 +18,7 @@ use crate::metrics::Attempt;
 use crate::reply::{Body, Warnings};
 use crate::request::{Query, Route, read_body};
 use crate::server::Shared;
-use crate::{commands, documents, explain, limits, operations, tunnel, verbs};
+use crate::{commands, documents, explain, limits, operations, tunnel, verbs, webhooks};
 
 /// A request, with its URL understood.
 struct Asked {
@@ -102,11 +102,12 @@ async fn serve(
     }
 
     let access = server.storage.open(caller, permit, &version)?;
-    let call = Call::new(server, access, query, head.headers, warnings)?;
+    let mut call = Call::new(server, access, query, head.headers, warnings)?;
     if tunnel::is_asked_for(&call) {
         return tunnel::serve(call, head.extensions.remove()).await;
     }
     check_served(&call)?;
+    webhooks::admit_stream(&mut call).await?;
     call.warnings.extend(call.served().deprecation.clone());
     let body = read_body(body).await?;
     // The sender chose how long that took.

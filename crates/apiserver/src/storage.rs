@@ -40,6 +40,7 @@ use store::{Revision, Store};
 
 pub(crate) use self::access::{Access, Current, Seen};
 pub(crate) use self::claims::Claim;
+pub(crate) use self::codec::check_readable;
 pub(crate) use self::feed::Feed;
 pub use self::feed::FeedError;
 pub(crate) use self::guard::Guard;
@@ -54,6 +55,7 @@ use self::{alarms::Alarms, codec::Codec, freshness::Freshness, sealing::Sealing,
 use crate::authentication::Caller;
 use crate::catalog::Catalog;
 use crate::error::{ApiError, Result};
+use crate::webhooks::Configured;
 
 pub(crate) struct Storage {
     store: Arc<dyn Store>,
@@ -124,6 +126,11 @@ impl Storage {
 
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
         Arc::clone(&self.world.read().catalog)
+    }
+
+    /// The admission webhooks, if there are any.
+    pub(crate) fn webhooks(&self) -> Option<Arc<Configured>> {
+        self.world.read().webhooks.clone()
     }
 
     pub(crate) fn decide(

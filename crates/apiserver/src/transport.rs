@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::listener::listen;
 pub use self::local::Local;
-pub(crate) use self::tls::{peer_config, tls_config};
+pub(crate) use self::tls::{peer_config, provider, tls_config};
 
 /// Runs hyper's tasks until a token is cancelled.
 #[derive(Clone)]

@@ -6,6 +6,7 @@
 //! - [`cluster`] runs Bulkhead and [`stock`] runs stock Kubernetes, each as a [`process`].
 //!   [`kubectl`] and [`client`] talk to either, and [`wait`] waits for what they do.
 //! - [`fleet`] gives either of them simulated nodes, and [`etcd`] or a [`gate`] a store.
+//! - A [`webhook`] is a server for either of them to call.
 
 pub mod client;
 pub mod cluster;
@@ -20,3 +21,4 @@ pub mod process;
 pub mod registry;
 pub mod stock;
 pub mod wait;
+pub mod webhook;

@@ -19,11 +19,6 @@ const KINDS: &[(&str, &[&str], &str)] = &[
     ),
     (
         "admissionregistration.k8s.io",
-        &["mutatingwebhookconfigurations", "validatingwebhookconfigurations"],
-        "webhooks are not called",
-    ),
-    (
-        "admissionregistration.k8s.io",
         &["validatingadmissionpolicies", "validatingadmissionpolicybindings"],
         "policies are not evaluated",
     ),

@@ -83,7 +83,7 @@ pub(super) fn check_pod_security(call: &Call, old: Option<&Value>, new: &Value) 
 }
 
 /// Charges a write to the quotas that cover it, if any do.
-pub(super) fn charge_quotas(
+pub(crate) fn charge_quotas(
     call: &Call,
     old: Option<&Value>,
     new: &Value,

@@ -97,6 +97,11 @@ impl Presenter {
         })
     }
 
+    /// Whether replies hold more of an object than its metadata.
+    pub(crate) fn shows_contents(&self) -> bool {
+        self.shape != Shape::Metadata
+    }
+
     /// A reply with one document of the kind.
     pub(crate) fn document(&self, code: StatusCode, document: &Value) -> Response<Body> {
         self.reply(code, encode(&self.alone(document)).into())

@@ -78,7 +78,7 @@ impl Codec {
 }
 
 /// Checks a value that lies inside `depth` lists and maps.
-fn check_readable(value: &Value, depth: usize) -> Result<()> {
+pub(crate) fn check_readable(value: &Value, depth: usize) -> Result<()> {
     match value {
         Value::Array(_) | Value::Object(_) if depth == limits::STORED_DEPTH => {
             Err(ApiError::bad_request(format!("the object nests deeper than {depth} levels")))

@@ -67,7 +67,20 @@ impl Access {
             && (target.name.is_empty() || target.name == object.name())
             && labels.matches(|key| object.label(key).filter(|_| !self.served().is_excerpt()))
             && self.permit().admits(policy, &candidate)
-            && target.fields.matches(|label| candidate.selectable(label))
+            && (self.defers_fields() || target.fields.matches(|label| candidate.selectable(label)))
+    }
+
+    /// Whether the request selects by fields that only a converter can show. Lists and watches
+    /// then leave its field selector to [`selects_fields`](Self::selects_fields).
+    pub(crate) fn defers_fields(&self) -> bool {
+        self.served().converter().is_some()
+            && self.target().fields.terms().iter().any(|it| !it.field.starts_with("metadata."))
+    }
+
+    /// Whether the request's field selector takes an object that is in the request's version.
+    pub(crate) fn selects_fields(&self, object: &Object) -> bool {
+        let candidate = self.candidate(object);
+        self.target().fields.matches(|label| candidate.selectable(label))
     }
 
     /// Whether the permit's conditions let the caller read `object`.

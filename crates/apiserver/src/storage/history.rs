@@ -31,7 +31,7 @@ impl Default for HistoryLimits {
 
 pub(crate) struct Change {
     pub(super) shelf: String,
-    pub(super) revision: Revision,
+    pub(crate) revision: Revision,
     pub(super) old: Option<Arc<Object>>,
     pub(super) new: Option<Arc<Object>>,
     at: Instant,

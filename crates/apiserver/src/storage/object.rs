@@ -52,6 +52,11 @@ impl Object {
         }
     }
 
+    /// A custom object in another form, for one reply.
+    pub(crate) fn rewritten(&self, revision: Revision, mut document: Value) -> Arc<Self> {
+        Arc::new(Self::new(&self.path, revision, &mut document, &[]))
+    }
+
     pub(crate) fn namespace(&self) -> &str {
         key::split(&self.path).0
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use objects::meta::Meta;
-use serde_json::json;
+use serde_json::{Value, json};
 use store::Txn;
 
 use super::filter::Scope;
@@ -47,6 +47,16 @@ impl Access {
         // So every receipt for what is sent comes before the node's Revocation.
         self.confirm()
     }
+
+    /// Records that the Secret `name`, if it exists, is about to reach a node in some other way.
+    pub(crate) async fn note_sent_to(&self, enrolment: &str, name: &str) -> Result<()> {
+        let key = Key::new(SECRETS, self.namespace(), name);
+        let secret = self.storage.world.read().get(&key).cloned();
+        match secret {
+            Some(secret) => self.storage.note(enrolment, &secret).await,
+            None => Ok(()),
+        }
+    }
 }
 
 impl Storage {
@@ -70,6 +80,18 @@ impl Storage {
         Ok(())
     }
 
+    /// Adds to `txn` a receipt for the Secret that it stores at `key`, which a node has seen.
+    pub(super) fn add_receipt(
+        &self,
+        txn: Txn,
+        enrolment: &str,
+        key: &Key,
+        secret: &Value,
+    ) -> Result<Txn> {
+        let receipt = receipt_for(&digest_of_data(secret));
+        self.codec.put(txn, &Key::new(SHELF, enrolment, &key.path), &receipt, limits::BODY_BYTES)
+    }
+
     async fn note(&self, enrolment: &str, sent: &Object) -> Result<()> {
         let (key, digest) = (Key::new(SHELF, enrolment, &sent.path), digest_of(sent));
         loop {
@@ -83,7 +105,7 @@ impl Storage {
             if !is_present || receipt.as_ref().is_some_and(|it| it.document()["digest"] == digest) {
                 return Ok(());
             }
-            let new = json!({"version": 1, "digest": digest});
+            let new = receipt_for(&digest);
             let txn = unchanged(Txn::new(), &key, receipt.as_deref());
             let txn = self.codec.put(txn, &key, &new, limits::BODY_BYTES)?;
             if self.settle(txn).await?.is_some() {
@@ -109,12 +131,19 @@ fn unchanged(txn: Txn, key: &Key, seen: Option<&Object>) -> Txn {
     }
 }
 
+fn receipt_for(digest: &str) -> Value {
+    json!({"version": 1, "digest": digest})
+}
+
 fn is_for(receipt: &Object, secret: &Object) -> bool {
     receipt.document()["digest"] == digest_of(secret)
 }
 
 /// Of the data alone: new labels, a new uid or a new seal rotate nothing.
 fn digest_of(secret: &Object) -> String {
-    let secret = secret.document();
+    digest_of_data(&secret.document())
+}
+
+fn digest_of_data(secret: &Value) -> String {
     authority::digest(crate::reply::encode(&BTreeMap::from_iter(secret.entries("/data"))))
 }

@@ -24,7 +24,8 @@ pub(crate) enum Start {
 
 pub(crate) enum Event {
     Added(Arc<Object>),
-    Modified(Arc<Object>),
+    /// What the object is, and what it was.
+    Modified(Arc<Object>, Arc<Object>),
     /// The object is gone, or has left the selector.
     Deleted(Arc<Object>, Arc<Change>),
 }
@@ -33,13 +34,13 @@ impl Event {
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Added(_) => "ADDED",
-            Self::Modified(_) => "MODIFIED",
+            Self::Modified(..) => "MODIFIED",
             Self::Deleted(..) => "DELETED",
         }
     }
 
     pub(crate) fn object(&self) -> &Object {
-        let (Self::Added(object) | Self::Modified(object) | Self::Deleted(object, _)) = self;
+        let (Self::Added(object) | Self::Modified(object, _) | Self::Deleted(object, _)) = self;
         object
     }
 
@@ -93,6 +94,10 @@ impl Access {
 }
 
 impl Watch {
+    pub(crate) fn access(&self) -> &Access {
+        &self.guard.access
+    }
+
     /// The revision from which a client could resume, once the initial state has been handed out.
     pub(crate) fn reached(&self) -> Revision {
         self.reached
@@ -179,7 +184,7 @@ impl Watch {
         };
         match (selected(&change.old), selected(&change.new)) {
             (None, Some(new)) => Some(Event::Added(new)),
-            (Some(_), Some(new)) => Some(Event::Modified(new)),
+            (Some(old), Some(new)) => Some(Event::Modified(new, old)),
             (Some(old), None) => Some(Event::Deleted(old, Arc::clone(change))),
             (None, None) => None,
         }

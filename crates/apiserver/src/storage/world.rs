@@ -19,6 +19,7 @@ use crate::authentication::Caller;
 use crate::authorization::Lease;
 use crate::catalog::{Catalog, DEFINITIONS};
 use crate::error::{ApiError, Result};
+use crate::webhooks::{self, Configured};
 
 /// How long a token outlives the deletion deadline of an object that a finalizer keeps, as on stock.
 const DELETION_LEEWAY: SignedDuration = SignedDuration::from_mins(1);
@@ -31,6 +32,7 @@ pub(super) struct World {
     pub(super) history: History,
     pub(super) policy: policy::State,
     pub(super) catalog: Arc<Catalog>,
+    pub(super) webhooks: Option<Arc<Configured>>,
 }
 
 /// One key's new content, decoded before the lock is taken.
@@ -48,6 +50,7 @@ impl World {
             history: History::new(limits),
             policy,
             catalog: Arc::new(catalog),
+            webhooks: None,
         }
     }
 
@@ -57,6 +60,9 @@ impl World {
         let (namespace, name) = key::split(&key.path);
         let (object, document) = new.as_ref().map(|(object, document)| (object, document)).unzip();
         let mut narrowed = self.policy.apply(group, resource, namespace, name, document);
+        if group == webhooks::GROUP {
+            Configured::update(&mut self.webhooks, resource, name, document);
+        }
         if (group, resource) == DEFINITIONS
             && let Some(catalog) = self
                 .catalog

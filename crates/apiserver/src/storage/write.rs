@@ -18,6 +18,10 @@ pub(crate) struct Approved<'a> {
     old: Option<&'a Current>,
     new: Option<&'a Value>,
     turn: Option<Turn>,
+    /// What a converter has made of `new`.
+    converted: Option<&'a Value>,
+    /// The Enrolments of the nodes that have seen `new`, a Secret, on its way here.
+    exposed_to: &'a [String],
 }
 
 impl Access {
@@ -31,7 +35,7 @@ impl Access {
         let before = old.map(|old| &old.document);
         let turn = Turn::take(self, before, new);
         self.check(before, new)?;
-        Ok(Approved { access: self, old, new, turn })
+        Ok(Approved { access: self, old, new, turn, converted: None, exposed_to: &[] })
     }
 
     /// What [`approve`](Self::approve) checks, for documents that are not to be stored.
@@ -76,7 +80,17 @@ impl Storage {
     }
 }
 
-impl Approved<'_> {
+impl<'a> Approved<'a> {
+    /// Stores `converted`, if there is one, in the place of the new object.
+    pub(crate) fn stored_as(self, converted: Option<&'a Value>) -> Self {
+        Self { converted, ..self }
+    }
+
+    /// Stores the new Secret with a receipt for each of these Enrolments.
+    pub(crate) fn exposed_to(self, enrolments: &'a [String]) -> Self {
+        Self { exposed_to: enrolments, ..self }
+    }
+
     /// Stores the write and waits for the feed to apply it. There is no revision if someone else
     /// wrote first; the cache then shows their write, so the caller can start again.
     pub(crate) async fn commit(self) -> Result<Option<Revision>> {
@@ -102,7 +116,7 @@ impl Approved<'_> {
     }
 
     fn add_to(&self, txn: Txn) -> Result<Txn> {
-        let Self { access, old, new, turn } = *self;
+        let Self { access, old, new, turn, converted, exposed_to } = *self;
         let txn = turn.into_iter().fold(txn, |txn, turn| turn.add_to(txn));
         let key = access.key(new.or(old.map(|old| &old.document)).map_or("", Meta::name))?;
         let txn = match old {
@@ -116,7 +130,9 @@ impl Approved<'_> {
             .map(|object| Claim::all_of(access.served(), object));
         let txn = claims::transfer(txn, &key, &held, &wanted);
         let Some(new) = new else { return Ok(txn.delete(key.stored())) };
-        let stored = access.served().to_stored(new)?;
+        let receipt = |txn, uid: &String| access.storage.add_receipt(txn, uid, &key, new);
+        let txn = exposed_to.iter().try_fold(txn, receipt)?;
+        let stored = access.served().to_stored(converted.unwrap_or(new))?;
         access.storage.codec.put(txn, &key, &stored, access.largest_object())
     }
 }

@@ -39,7 +39,7 @@ pub(crate) fn peer_config(ca_pem: &str, own: &Credential) -> Result<ClientConfig
     deprecated,
     reason = "ring has no post-quantum key exchange, but signs and seals here already"
 )]
-fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

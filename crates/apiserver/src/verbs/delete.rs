@@ -17,6 +17,7 @@ use crate::catalog::{DEFINITIONS, Served};
 use crate::error::{self, ApiError, Result};
 use crate::reply::{Body, Presenter};
 use crate::storage::{Access, Cursor, Object};
+use crate::webhooks::{Admission, conversion};
 
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
@@ -45,8 +46,9 @@ pub(super) async fn delete(
     body: &[u8],
 ) -> Result<Response<Body>> {
     let (options, target) = (DeleteOptions::read(call, body)?, call.access.target());
-    let Deletion { document, is_complete } =
-        delete_one(&call.access, &target.name, &options).await?;
+    let webhooks = Admission::of_deletion(call, &options.0);
+    let Deletion { mut document, is_complete } =
+        delete_admitted(&call.access, &target.name, &options, webhooks.as_ref()).await?;
     let names_policy = options.0.has("/propagationPolicy") || options.0.has("/orphanDependents");
     if call.served().is("batch", "jobs") && !names_policy {
         let warning = "the Job's pods are left behind; propagationPolicy=Background deletes them";
@@ -57,6 +59,9 @@ pub(super) async fn delete(
         status["details"] = error::details(&target.group, &target.resource, &target.name);
         status["details"]["uid"] = document.uid().into();
         return Ok(presenter.other(StatusCode::OK, &status));
+    }
+    if presenter.shows_contents() {
+        conversion::show(&call.server, &call.access, &mut document).await?;
     }
     let is_accepted = !is_complete && options.0["orphanDependents"] == false;
     Ok(presenter
@@ -69,12 +74,15 @@ pub(super) async fn delete_collection(
     body: &[u8],
 ) -> Result<Response<Body>> {
     let options = DeleteOptions::read(call, body)?;
-    let page = call.access.list(&selectors(call)?, &Cursor::default(), None)?;
+    let webhooks = Admission::of_deletion(call, &options.0);
+    let mut page = call.access.list(&selectors(call)?, &Cursor::default(), None)?;
+    page.objects =
+        conversion::read::objects(&call.server, &call.access, &presenter, page.objects).await?;
     call.access.note_sent(page.objects.iter().map(Arc::as_ref)).await?;
     for batch in page.objects.chunks(CONCURRENT_DELETIONS) {
         let delete = |object: &Arc<Object>| {
-            let (name, options) = (object.name().to_owned(), &options);
-            async move { delete_one(&call.access, &name, options).await }
+            let (name, options, webhooks) = (object.name().to_owned(), &options, webhooks.as_ref());
+            async move { delete_admitted(&call.access, &name, options, webhooks).await }
         };
         let outcomes = futures::future::join_all(batch.iter().map(delete)).await;
         if let Some(error) = outcomes
@@ -94,6 +102,16 @@ pub(crate) async fn delete_one(
     name: &str,
     options: &DeleteOptions,
 ) -> Result<Deletion> {
+    delete_admitted(access, name, options, None).await
+}
+
+/// The same, if `webhooks` allow it of the very version that is deleted.
+async fn delete_admitted(
+    access: &Access,
+    name: &str,
+    options: &DeleteOptions,
+    webhooks: Option<&Admission<'_>>,
+) -> Result<Deletion> {
     let (served, target) = (access.served(), access.target().clone().named(name));
     if served.is("", "namespaces") && PERMANENT_NAMESPACES.contains(&name) {
         return Err(ApiError::forbidden(&target, "the cluster needs this namespace"));
@@ -106,8 +124,12 @@ pub(crate) async fn delete_one(
     loop {
         let object = access.get_named(name).ok_or_else(|| ApiError::not_found(&target))?;
         let current = access.read(&object);
-        let removal = access.approve(Some(&current), None)?;
+        let mut removal = access.approve(Some(&current), None)?;
         options.check_preconditions(&target, &current.document)?;
+        if let Some(webhooks) = webhooks {
+            webhooks.check_deletion(&current.document).await?;
+            removal = access.approve(Some(&current), None)?;
+        }
 
         let marked = mark(served, &current.document, options, Timestamp::now());
         let is_complete = is_released(served, &marked);

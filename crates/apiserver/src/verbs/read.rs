@@ -17,6 +17,7 @@ use crate::call::Call;
 use crate::error::{ApiError, Result};
 use crate::reply::{self, Body, Presenter};
 use crate::storage::{Cursor, Page};
+use crate::webhooks::conversion;
 
 /// How long a read waits for a resource version that has not been reached.
 const FRESHNESS_WAIT: Duration = Duration::from_secs(3);
@@ -29,6 +30,7 @@ pub(super) async fn get(call: &Call, presenter: &Presenter) -> Result<Response<B
     let object = call.access.get();
     call.access.confirm()?;
     let object = object.ok_or_else(|| ApiError::not_found(call.access.target()))?;
+    let object = conversion::read::object(&call.server, &call.access, presenter, object).await?;
     call.access.note_sent([&*object]).await?;
     call.access.audit_read(&object);
     Ok(match call.subresource().map(|subresource| &subresource.action) {
@@ -48,6 +50,8 @@ pub(super) async fn list(call: &Call, presenter: Presenter) -> Result<Response<B
         .filter(|&limit| limit > 0);
     let (cursor, remaining) = start(call, limit.is_some()).await?;
     let Page { revision, objects, next } = call.access.list(&labels, &cursor, limit)?;
+    let objects =
+        conversion::read::objects(&call.server, &call.access, &presenter, objects).await?;
     call.access.note_sent(objects.iter().map(Arc::as_ref)).await?;
 
     let mut metadata = json!({"resourceVersion": revision.to_string()});

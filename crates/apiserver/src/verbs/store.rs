@@ -4,17 +4,19 @@ use jiff::Timestamp;
 use objects::edit::Edit;
 use objects::field_error::{ErrorKind, FieldError};
 use objects::kind::Action;
-use objects::managed;
 use objects::meta::Meta;
+use objects::{managed, node_scope};
 use policy::Resource;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::delete::is_released;
 use crate::admission::{self, Charges};
 use crate::call::Call;
 use crate::enrolment::approval::Newcomer;
 use crate::error::{ApiError, Result};
-use crate::storage::{Access, Current};
+use crate::storage::{Access, Current, Seen};
+use crate::webhooks::Admission;
+use crate::webhooks::conversion::{self, Converted};
 
 /// No vowels, so that a generated name spells no word.
 const SUFFIX_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
@@ -26,9 +28,7 @@ const NAME_ATTEMPTS: usize = 8;
 pub(crate) async fn create(call: &Call, mut document: Value) -> Result<Value> {
     managed::record_update(call.served(), None, &mut document, &call.writer());
     loop {
-        let mut new = document.clone();
-        generate_name(&call.access, &mut new);
-        if let Some(created) = store(call, &call.access, None, new).await? {
+        if let Some(created) = store(call, &call.access, None, document.clone()).await? {
             return Ok(created);
         }
     }
@@ -42,39 +42,44 @@ pub(crate) async fn store(
     current: Option<&Current>,
     mut new: Value,
 ) -> Result<Option<Value>> {
-    let (served, now) = (access.served(), Timestamp::now());
-    let old = current.map(|current| &current.document);
+    let (served, old) = (access.served(), current.map(|current| &current.document));
     let part = call
         .subresource()
         .filter(|found| matches!(found.action, Action::Part))
         .map(|part| part.name);
     let target = || Resource::new(&served.group, &served.plural);
-    match old {
-        Some(old) => inherit(access, &mut new, old)?,
-        None => {
-            access.vet(&new)?;
-            stamp(&mut new, now);
-        }
-    }
+    let webhooks = Admission::of_write(call, access, old.is_none());
+    let relied_on = complete(call, access, webhooks.as_ref(), old, &mut new, part).await?;
 
-    let relied_on = admission::mutate(call, old, &mut new).await?;
-    served.prepare(&mut new, old, part, now);
-    admission::allocate(call, old, &mut new)?;
-    if let Some(old) = old {
-        keep_times_if_idle(&mut new, old);
-    }
-    let approved = access.approve(current, Some(&new))?;
+    let mut approved = access.approve(current, Some(&new))?;
     ApiError::unless_valid(served, &new, old, part)?;
-    let charges = admission::check(call, old, &new)?;
+    admission::check(call, old, &new)?;
+    if let Some(webhooks) = &webhooks {
+        webhooks.check_write(old, &new).await?;
+    }
+    let converted = conversion::prepare(&call.server, served, &new).await?;
+    if webhooks.is_some() || converted.is_some() {
+        // The permit may have been lost while they were asked.
+        approved = access.approve(current, Some(&new))?;
+    }
+    let exposed_to = webhooks.as_ref().map(Admission::exposed_to).unwrap_or_default();
+    let (stored, shown) = converted.map(|Converted { stored, shown }| (stored, shown)).unzip();
+    let approved = approved.stored_as(stored.as_ref()).exposed_to(&exposed_to);
+    let charges = admission::charge_quotas(call, old, &new)?;
     let newcomer = Newcomer::of(call, old, &new)?;
 
     if old.is_none() && access.is_taken(new.name()) {
         return Err(ApiError::already_exists(&target().named(new.name())));
     }
     let is_last_write = old.is_some() && is_released(served, &new);
-    if call.options.dry_run || old == Some(&new) && !is_last_write {
+    // Writing an object back as it is moves it to the version that is now stored.
+    let is_idle = match &stored {
+        Some(stored) => access.get().is_some_and(|present| present.document() == *stored),
+        None => old == Some(&new),
+    };
+    if call.options.dry_run || old.is_some() && is_idle && !is_last_write {
         approved.rehearse()?;
-        return Ok(Some(new));
+        return Ok(Some(shown.unwrap_or(new)));
     }
     if old.is_none() && !new.resource_version().is_empty() {
         return Err(ApiError::bad_request(
@@ -85,11 +90,59 @@ pub(crate) async fn store(
     let mut others = charges.as_ref().map(Charges::approve).transpose()?.unwrap_or_default();
     others.extend(newcomer.as_ref().map(Newcomer::approve).transpose()?);
     let Some(revision) = write.commit_with(&others, &relied_on).await? else { return Ok(None) };
+    let mut new = shown.unwrap_or(new);
     // What a last write returns was never stored, and the revision is its deletion's.
     if !is_last_write {
         new.set("/metadata/resourceVersion", revision.to_string());
     }
     Ok(Some(new))
+}
+
+/// Makes `new` what would be stored. Returns the objects that must stay as they are until it is.
+async fn complete(
+    call: &Call,
+    access: &Access,
+    webhooks: Option<&Admission<'_>>,
+    old: Option<&Value>,
+    new: &mut Value,
+    part: Option<&str>,
+) -> Result<Vec<Seen>> {
+    let (served, is_unnamed) = (access.served(), new.name().is_empty());
+    match old {
+        Some(old) => inherit(access, new, old)?,
+        None => {
+            generate_name(access, new);
+            access.vet(new)?;
+        }
+    }
+    let relied_on = admission::mutate(call, old, new).await?;
+    let mut marked = None;
+    if let Some(webhooks) = webhooks {
+        // The mark follows from the owner that the pod's author named, whatever becomes of that.
+        if old.is_none() && served.is("", "pods") {
+            node_scope::mark(marked.insert(json!({"metadata": new["metadata"]})));
+        }
+        // As on stock, a webhook may name the object itself, or change the prefix.
+        if is_unnamed {
+            new.remove("/metadata/name");
+        }
+        webhooks.mutate(old, new).await?;
+        generate_name(access, new);
+    }
+
+    let now = Timestamp::now();
+    if old.is_none() {
+        stamp(new, now);
+    }
+    served.prepare(new, old, part, now);
+    if let Some(marked) = &marked {
+        node_scope::keep_mark(new, marked);
+    }
+    admission::allocate(call, old, new)?;
+    if let Some(old) = old {
+        keep_times_if_idle(new, old);
+    }
+    Ok(relied_on)
 }
 
 fn generate_name(access: &Access, document: &mut Value) {

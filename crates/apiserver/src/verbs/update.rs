@@ -14,6 +14,7 @@ use super::store;
 use crate::call::Call;
 use crate::error::{ApiError, Result};
 use crate::reply::{Body, Presenter};
+use crate::webhooks::conversion;
 
 enum Intent {
     Replace(Value),
@@ -40,7 +41,8 @@ pub(super) async fn update(
         Intent::read(call, scale.as_ref().map_or(call.served(), |scale| &scale.kind), body)?;
     loop {
         let (code, stored) = match call.access.current() {
-            Some(current) => {
+            Some(mut current) => {
+                conversion::show(&call.server, &call.access, &mut current.document).await?;
                 // How an intent fails tells of the object, so it must be the caller's to begin with.
                 call.access.check(Some(&current.document), None)?;
                 let new = if call.access.permit().is_metadata_only() {

@@ -1,6 +1,7 @@
 //! Watches, as streams of JSON events.
 
 use std::future;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,7 +15,9 @@ use super::read::{list_options, reach, resource_version, selectors};
 use crate::call::Call;
 use crate::error::{ApiError, Result};
 use crate::reply::{self, Body, JSON, Presenter};
+use crate::server::Shared;
 use crate::storage::{Event, Start, Watch};
+use crate::webhooks::conversion;
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -34,6 +37,7 @@ pub(super) async fn watch(call: Call, presenter: Presenter) -> Result<Response<B
         Err(error) => return Ok(reply::whole(http::StatusCode::OK, JSON, failure(&error))),
     };
     let sender = Sender {
+        server: Arc::clone(&call.server),
         watch,
         presenter,
         phase: Phase::State { marks_end: marks_end_of_state },
@@ -77,6 +81,7 @@ enum Phase {
 }
 
 struct Sender {
+    server: Arc<Shared>,
     watch: Watch,
     presenter: Presenter,
     phase: Phase,
@@ -115,7 +120,7 @@ impl Sender {
     async fn state(&mut self, marks_end: bool) -> Result<Vec<u8>> {
         let events = self.watch.next_state()?;
         self.watch.note_sent(&events).await?;
-        let mut chunk = self.encode(&events);
+        let mut chunk = self.encode(&events).await?;
         if events.is_empty() {
             self.phase = Phase::Changes;
             if marks_end {
@@ -128,7 +133,7 @@ impl Sender {
     async fn changes(&mut self) -> Result<Vec<u8>> {
         let events = self.watch.next_changes()?;
         self.watch.note_sent(&events).await?;
-        let (mut chunk, now) = (self.encode(&events), Instant::now());
+        let (mut chunk, now) = (self.encode(&events).await?, Instant::now());
         let is_outdated = events.is_empty() && self.watch.is_outdated();
         let is_over = is_outdated || self.deadline.is_some_and(|deadline| deadline <= now);
         if self.next_bookmark.is_some_and(|due| due <= now || is_over) {
@@ -154,8 +159,14 @@ impl Sender {
         }
     }
 
-    fn encode(&self, events: &[Event]) -> Vec<u8> {
-        let mut chunk = Vec::new();
+    async fn encode(&self, events: &[Event]) -> Result<Vec<u8>> {
+        let (mut chunk, access) = (Vec::new(), self.watch.access());
+        if conversion::read::is_needed(access, &self.presenter) {
+            for (name, it) in conversion::read::events(&self.server, access, events).await? {
+                frame(&mut chunk, name, &self.presenter.stored(it.json.clone(), it.revision));
+            }
+            return Ok(chunk);
+        }
         for event in events {
             frame(
                 &mut chunk,
@@ -163,7 +174,7 @@ impl Sender {
                 &self.presenter.stored(event.json(), event.object().revision),
             );
         }
-        chunk
+        Ok(chunk)
     }
 
     fn bookmark(&self, chunk: &mut Vec<u8>, ends_state: bool) {

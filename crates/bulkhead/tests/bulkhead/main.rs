@@ -28,6 +28,7 @@ mod revocation;
 mod secrets;
 mod stopping;
 mod transport;
+mod webhooks;
 
 /// The binary under test.
 const BULKHEAD: &str = env!("CARGO_BIN_EXE_bulkhead");

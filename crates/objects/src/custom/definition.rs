@@ -63,12 +63,6 @@ fn warnings(definition: &Value, warnings: &mut Vec<String>) {
     if versions.iter().any(|version| has_rules(version.at("/schema/openAPIV3Schema"))) {
         warnings.push("x-kubernetes-validations: CEL rules are stored but not enforced".into());
     }
-    if definition.text("/spec/conversion/strategy") == "Webhook" {
-        warnings.push(
-            "spec.conversion: the webhook is never called; between versions only apiVersion changes"
-                .into(),
-        );
-    }
 }
 
 fn has_rules(schema: &Value) -> bool {

@@ -18,8 +18,8 @@ use crate::validation::Field;
 
 /// The kinds that a stored definition serves: none until it is established.
 ///
-/// All versions share one storage, and differ in nothing but `apiVersion` and their schemas. To
-/// show an object in a version, set its `apiVersion`, conform it and apply the defaults.
+/// All versions share one storage. Unless the definition has a conversion webhook, an object is
+/// shown in a version by setting its `apiVersion`, conforming it and applying the defaults.
 pub fn kinds(definition: &Value) -> Vec<Kind> {
     let is_established = definition.condition_holds("Established");
     let versions = definition.items("/spec/versions").iter();

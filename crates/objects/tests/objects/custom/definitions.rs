@@ -97,10 +97,9 @@ fn a_version_that_was_stored_cannot_be_dropped() {
 fn what_is_not_acted_on_draws_a_warning() {
     let kind = definitions_kind();
     assert_eq!(kind.warnings(&plain()), [""; 0]);
-    let mut unenforced =
+    let unenforced =
         definition(json!({"type": "string", "x-kubernetes-validations": [{"rule": "true"}]}));
-    unenforced.set("/spec/conversion/strategy", "Webhook");
-    assert_eq!(kind.warnings(&unenforced).len(), 2);
+    assert_eq!(kind.warnings(&unenforced).len(), 1);
 }
 
 #[test]

@@ -1,0 +1,95 @@
+//! Admission and conversion webhooks.
+
+mod admission;
+mod containment;
+mod conversion;
+
+use objects::edit::Edit;
+use objects::meta::Meta;
+use serde_json::{Value, json};
+use testkit::client::{Client, Reply};
+use testkit::cluster::Cluster;
+use testkit::stock::Stock;
+use testkit::webhook::Webhook;
+
+use crate::BULKHEAD;
+
+const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
+
+/// A webhook at the path `/NAME`, for everything that happens to a resource of the core group.
+/// `more` is merged into it.
+fn hook(server: &Webhook, name: &str, resource: &str, more: &Value) -> Value {
+    let mut hook = json!({
+        "name": format!("{name}.example.com"),
+        "clientConfig": server.config(&format!("/{name}")),
+        "rules": [rule("", "v1", resource)],
+        "sideEffects": "NoneOnDryRun",
+        "admissionReviewVersions": ["v1"],
+    });
+    json_patch::merge(&mut hook, more);
+    hook
+}
+
+fn rule(group: &str, version: &str, resource: &str) -> Value {
+    json!({"operations": ["*"], "apiGroups": [group], "apiVersions": [version], "resources": [resource]})
+}
+
+#[track_caller]
+fn configure(admin: &Client, kind: &str, name: &str, hooks: &[Value]) {
+    admin.post(kind, &json!({"metadata": {"name": name}, "webhooks": hooks})).ok();
+}
+
+/// What a client saw of a script, step by step, less what differs from one run to the next.
+#[derive(Default)]
+struct Transcript(Vec<Value>);
+
+impl Transcript {
+    /// Records a reply, which must have this status, and `more`. Gives the reply's body.
+    #[track_caller]
+    fn note(&mut self, step: &str, status: u16, reply: &Reply, more: Value) -> Value {
+        assert_eq!(reply.status, status, "{step}: {}", reply.text());
+        let body = reply.json();
+        let shown = match body.text("/kind") {
+            "Status" if body.text("/message").starts_with("admission webhook") => body.clone(),
+            "Status" => json!({"reason": body["reason"]}),
+            _ => body.clone(),
+        };
+        let warnings = reply.headers.get_all("warning").iter().map(|it| it.to_str().unwrap());
+        let warnings = Vec::from_iter(warnings.filter(|text| text.contains("hook says")));
+        let mut entry = json!({"step": step, "body": shown, "warnings": warnings, "more": more});
+        steady(&mut entry);
+        self.0.push(entry);
+        body
+    }
+
+    /// Plays a script to Bulkhead and, where it is installed, to stock Kubernetes.
+    fn compare(script: impl Fn(&Client) -> Self) {
+        let cluster = Cluster::start(BULKHEAD, &["--no-node", "--no-controllers"]);
+        let ours = script(&cluster.admin());
+        let Some(stock) = Stock::start(&[]) else { return };
+        let theirs = script(&stock.admin());
+        let differences = ours.0.iter().zip(&theirs.0).filter(|(ours, theirs)| ours != theirs);
+        let differences = differences.map(|(ours, theirs)| {
+            format!("{}: stock has {}", ours["step"], json!(json_patch::diff(ours, theirs)))
+        });
+        let differences = Vec::from_iter(differences);
+        assert!(differences.is_empty(), "{}", differences.join("\n"));
+    }
+}
+
+/// Keeps of what differs between runs only that it is there.
+fn steady(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(steady),
+        Value::Object(fields) => {
+            for key in ["uid", "resourceVersion", "creationTimestamp", "userInfo", "continue"] {
+                fields.entry(key).and_modify(|value| *value = (!value.is_null()).into());
+            }
+            fields.values_mut().for_each(steady);
+            value.remove("/managedFields/*/time");
+        }
+        _ => {}
+    }
+}
