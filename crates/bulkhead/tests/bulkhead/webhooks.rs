@@ -4,6 +4,8 @@ mod admission;
 mod containment;
 mod conversion;
 
+use std::collections::BTreeSet;
+
 use objects::edit::Edit;
 use objects::meta::Meta;
 use serde_json::{Value, json};
@@ -70,12 +72,28 @@ impl Transcript {
         let ours = script(&cluster.admin());
         let Some(stock) = Stock::start(&[]) else { return };
         let theirs = script(&stock.admin());
-        let differences = ours.0.iter().zip(&theirs.0).filter(|(ours, theirs)| ours != theirs);
-        let differences = differences.map(|(ours, theirs)| {
-            format!("{}: stock has {}", ours["step"], json!(json_patch::diff(ours, theirs)))
-        });
+        let steps = ours.0.iter().zip(&theirs.0);
+        let differences =
+            steps.flat_map(|(ours, theirs)| differences(ours.text("/step"), ours, theirs));
         let differences = Vec::from_iter(differences);
         assert!(differences.is_empty(), "{}", differences.join("\n"));
+    }
+}
+
+fn differences(at: &str, ours: &Value, theirs: &Value) -> Vec<String> {
+    let below =
+        |step: String| differences(&format!("{at}{step}"), ours.at(&step), theirs.at(&step));
+    match (ours, theirs) {
+        _ if ours == theirs => Vec::new(),
+        (Value::Object(own), Value::Object(other)) => {
+            let keys = BTreeSet::from_iter(own.keys().chain(other.keys()));
+            let steps = keys.iter().map(|key| format!("/{}", key.replace('/', "~1")));
+            steps.flat_map(below).collect()
+        }
+        (Value::Array(own), Value::Array(other)) if own.len() == other.len() => {
+            (0..own.len()).map(|index| format!("/{index}")).flat_map(below).collect()
+        }
+        _ => vec![format!("{at} is {ours}, but on stock {theirs}")],
     }
 }
 
