@@ -49,7 +49,7 @@ pub(crate) fn run(arguments: Arguments, log: LevelFilter) -> Result<()> {
     let token = token.filter(|token| !token.trim().is_empty());
     let invitation = token.map(|token| token.parse::<Invitation>()).transpose()?;
     // A machine that cannot run containers must not spend the token.
-    runtime::preflight()?;
+    agent::block_on(async { Ok(node::preflight(&settings).await?) })?;
     let folder = DataFolder::lock(&data_dir)?;
     ensure!(
         !folder.admin_kubeconfig().exists(),
@@ -63,8 +63,9 @@ pub(crate) fn run(arguments: Arguments, log: LevelFilter) -> Result<()> {
             membership = Membership::obtain(&folder, servers, invitation) => membership?,
             _ = signals.next() => return Ok(()),
         };
-        let (kubeconfig, node_name) = (folder.node_kubeconfig(), membership.node);
+        let (kubeconfig, node_name) = (folder.node_kubeconfig(), membership.node.clone());
         terminal::say(format_args!("Running as node {node_name}."));
+        tokio::spawn(membership.warn_of_obstacles());
         tokio::spawn(renewal::keep_fresh(kubeconfig.clone()));
         let agent = agent::Arguments { kubeconfig, data_dir: folder.node(), node_name, settings };
         Ok(node::run(agent.into_config(), signals.next()).await?)

@@ -1,14 +1,15 @@
 //! The process that stands between the agent and one container, and outlives the agent.
 //!
 //! It reads a request on standard input, starts the container, answers on standard output, and
-//! then only copies output to the log, passes signals on, runs further commands (`exec`), and
-//! records the end. It is a process of its own because libcontainer forks,
-//! which is safe only with a single thread.
+//! then only copies output to the log, passes signals on, runs further commands (`exec`), shares the
+//! container's streams (`attach`), and records the end. It is a process of its own because
+//! libcontainer forks, which is safe only with a single thread.
 //!
 //! The same program starts the `reaper` of a pod whose containers share their processes.
 
-mod apparmor;
-mod capabilities;
+pub(crate) mod apparmor;
+mod attach;
+pub(crate) mod capabilities;
 mod devices;
 mod exec;
 mod executor;
@@ -17,10 +18,11 @@ mod mounts;
 mod process;
 mod reaper;
 mod rootfs;
-mod seccomp;
-mod selinux;
-mod spec;
+pub(crate) mod seccomp;
+pub(crate) mod selinux;
+pub(crate) mod spec;
 mod start;
+mod stdio;
 mod supervisor;
 pub(crate) mod terminal;
 mod user;

@@ -16,6 +16,7 @@ mod example;
 mod fixtures;
 mod folder;
 mod gate;
+mod guard;
 mod high_availability;
 mod joining;
 mod keys;
@@ -27,6 +28,7 @@ mod pods;
 mod revocation;
 mod secrets;
 mod stopping;
+mod top;
 mod transport;
 mod webhooks;
 

@@ -40,6 +40,11 @@ impl Layout {
         Ok((layout, claim))
     }
 
+    /// Whether the built-in engine has pods in a folder, which is left as it is.
+    pub(crate) fn has_sandboxes(folder: &Path) -> bool {
+        children(&Self(folder.to_owned()).sandboxes()).is_ok_and(|found| !found.is_empty())
+    }
+
     fn make_folders(&self) -> io::Result<()> {
         remove_tree(&self.incoming())?;
         let images = [self.references(), self.images(), self.layers(), self.receipts()];
@@ -128,6 +133,8 @@ pub(crate) mod container_file {
     pub(crate) const CONTROL: &str = "control";
     /// The socket on which the shim takes further commands.
     pub(crate) const EXEC: &str = "exec";
+    /// The socket on which the shim takes those who attach.
+    pub(crate) const ATTACH: &str = "attach";
     /// Its writable layer.
     pub(crate) const UPPER: &str = "upper";
 }

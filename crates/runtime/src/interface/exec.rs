@@ -30,6 +30,15 @@ impl ExecSpec {
     }
 }
 
+/// How to join a container's own command.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AttachSpec {
+    /// Whether to take its input, if it has one.
+    pub stdin: bool,
+    /// Whether it was started on a terminal.
+    pub terminal: bool,
+}
+
 /// In characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TerminalSize {
@@ -46,7 +55,8 @@ pub struct Exec {
     pub process: Box<dyn ExecProcess>,
 }
 
-/// Dropping it before the command has ended kills the command and its process group.
+/// Dropping it before the command has ended kills the command and its process group. CRI has no
+/// way to do that, so there it only hangs up.
 #[async_trait]
 pub trait ExecProcess: Send + Sync {
     /// The command's exit status, or 128 plus the signal that ended it.

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use super::Request;
 use crate::host::layout::sandbox_file::SHARED_MEMORY;
 use crate::host::set;
-use crate::host::tree::survey;
+use crate::host::tree::survey_tree;
 use crate::{Error, Result, SandboxId, SeLinux, Step};
 
 const CATEGORIES: u32 = 1024;
@@ -29,7 +29,7 @@ impl FileLabel {
     }
 
     fn give_to(&self, tree: &Path) -> io::Result<()> {
-        survey(tree, |path, _| {
+        survey_tree(tree, |path, _| {
             match lsetxattr(path, "security.selinux", self.0.as_bytes(), XattrFlags::empty()) {
                 // Such a file system has one label, which the node's policy chooses.
                 Ok(()) | Err(Errno::NOTSUP) => Ok(()),
@@ -39,16 +39,21 @@ impl FileLabel {
     }
 }
 
-/// Has the label apply to every program that this process or its children execute from now on, and
-/// gives the pod's own volumes the label that goes with it.
-pub(super) fn confine_programs(request: &Request) -> Result<Option<FileLabel>> {
-    let security = &request.spec.security;
-    let Some(options) = &security.selinux else { return Ok(None) };
+pub(crate) fn require_enabled() -> Result<()> {
     if !Path::new("/sys/fs/selinux/enforce").exists() {
         let reason =
             "SELinux is not enabled on this node: remove seLinuxOptions, or use another node";
         return Err(Error::InvalidSpec(reason.to_owned()));
     }
+    Ok(())
+}
+
+/// Has the label apply to every program that this process or its children execute from now on, and
+/// gives the pod's own volumes the label that goes with it.
+pub(super) fn confine_programs(request: &Request) -> Result<Option<FileLabel>> {
+    let security = &request.spec.security;
+    let Some(options) = &security.selinux else { return Ok(None) };
+    require_enabled()?;
     if security.privileged {
         return Ok(None);
     }

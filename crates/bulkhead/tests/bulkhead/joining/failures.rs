@@ -13,6 +13,7 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection};
 use serde_json::json;
 use testkit::cluster::{Cluster, NODE};
+use testkit::machines::{HOME, Network};
 use testkit::process::{Process, Signal};
 use testkit::{isolation, need, wait};
 
@@ -117,7 +118,13 @@ fn join_says_what_is_wrong_and_outlasts_what_may_pass() {
         &refusal(&mut join(&edge, &["--token", &invite(&cluster, &["other"])])),
         &["another node"],
     );
+    // A later start explains itself as the first did, and keeps the servers that it knows.
+    assert_says(&refusal(&mut join(&edge, &["--server", &plain])), &["does not speak TLS"]);
     assert_eq!(fs::read(edge.node_kubeconfig()).unwrap(), before);
+    let mut early = Process::spawn(&mut join(&edge, &["--server", &future]));
+    assert_says(&early.wait_for_line("still trying"), &["not valid yet", "set the clock"]);
+    early.signal(Signal::TERM);
+    assert_eq!(early.finish().code, Some(0));
     // Its own spent token does no harm, and new servers are taken up.
     let _agent = Process::spawn(&mut join(&edge, &["--server", SERVER, "--token", &token]));
     cluster.admin().wait_for("/api/v1/nodes/edge", "Ready", |node| node.condition_holds("Ready"));
@@ -134,11 +141,11 @@ fn join_says_what_is_wrong_and_outlasts_what_may_pass() {
 
 #[test]
 fn a_node_whose_address_is_taken_says_so_and_runs_pods_without_it() {
-    let busybox = need!(Busybox::in_isolation());
-    let _cable = need!(isolation::Neighbour::new());
+    let network = need!(Network::new(BULKHEAD));
+    let busybox = need!(Busybox::on(&network));
     let cluster = Cluster::start(BULKHEAD, &["--no-node"]);
     let (admin, edge) = (cluster.admin(), machine());
-    let addresses = json!([{"type": "InternalIP", "address": isolation::Neighbour::HOME}]);
+    let addresses = json!([{"type": "InternalIP", "address": HOME}]);
     admin
         .post(
             "/api/v1/nodes",
