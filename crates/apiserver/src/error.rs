@@ -182,6 +182,11 @@ impl ApiError {
         Self { message: format!("{} ({remark})", self.message), ..self }
     }
 
+    #[must_use]
+    pub(crate) fn without_reason(self) -> Self {
+        Self { reason: "", ..self }
+    }
+
     /// Takes the reason and the details from another server's `Status`, with its words made `safe`.
     #[must_use]
     pub(crate) fn explained_by(self, status: &Value, safe: fn(&str) -> String) -> Self {

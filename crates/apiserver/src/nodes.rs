@@ -1,10 +1,14 @@
 //! The one way by which a request about a pod reaches its node.
 //!
+//! An agent is asked through its tunnel, and a stock [`kubelet`] is dialled.
+//!
 //! A node is not trusted: none of its headers is passed on, no redirect is followed, and its
 //! refusals are cut to one short line.
 
+pub(crate) mod kubelet;
+
 use channels::forward::{self, Forwarded};
-use channels::{LONGEST_MESSAGE, Pipe};
+use channels::{LONGEST_MESSAGE, Pipe, Service};
 use http::{Response, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use objects::meta::Meta;
@@ -22,8 +26,15 @@ pub(crate) async fn log(
     container: &str,
     options: &str,
 ) -> Result<Body> {
-    let (node, path) = (node_of(pod)?, format!("/logs/{}/{container}?{options}", steps(pod)));
-    accepted(node, tunnel::get(server, node, &path).await?).await
+    let node = node_of(pod)?;
+    let answer = if kubelet::runs_on(server, node) {
+        let path =
+            format!("/containerLogs/{}/{}/{container}?{options}", pod.namespace(), pod.name());
+        kubelet::get(server, node, &path).await
+    } else {
+        tunnel::get(server, node, &format!("/logs/{}/{container}?{options}", steps(pod))).await
+    };
+    accepted(node, answer?).await
 }
 
 /// A connection for [`channels::command::connect`]. `action` is `exec` or `attach`.
@@ -33,12 +44,13 @@ pub(crate) async fn command(
     (action, container): (&str, &str),
     options: &str,
 ) -> Result<Pipe> {
-    open(server, node_of(pod)?, &format!("/{action}/{}/{container}?{options}", steps(pod))).await
+    let path = format!("/{action}/{}/{container}?{options}", steps(pod));
+    open(server, node_of(pod)?, Service::Command, &path).await
 }
 
 /// A connection for [`channels::forward`].
 pub(crate) async fn ports(server: &Shared, pod: &Value) -> Result<Pipe> {
-    open(server, node_of(pod)?, &format!("/portForward/{}", steps(pod))).await
+    open(server, node_of(pod)?, Service::Forward, &format!("/portForward/{}", steps(pod))).await
 }
 
 /// A TCP connection to a port on the pod's own loopback.
@@ -49,7 +61,10 @@ pub(crate) async fn dial_pod(server: &Shared, pod: &Value, port: u16) -> Result<
 }
 
 /// An agent takes the paths of a kubelet, and speaks SPDY on them as one does.
-async fn open(server: &Shared, node: &str, path: &str) -> Result<Pipe> {
+async fn open(server: &Shared, node: &str, service: Service, path: &str) -> Result<Pipe> {
+    if kubelet::runs_on(server, node) {
+        return kubelet::open(server, node, service, path).await;
+    }
     let (answer, input) = tunnel::open(server, node, path).await?;
     Ok(input.joined_to(accepted(node, answer).await?))
 }

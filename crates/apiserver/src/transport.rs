@@ -3,7 +3,9 @@
 mod listener;
 mod local;
 mod tls;
+mod verifier;
 
 pub(crate) use self::listener::listen;
 pub use self::local::Local;
-pub(crate) use self::tls::{peer_config, provider, tls_config};
+pub(crate) use self::tls::{kubelet_config, peer_config, tls_config};
+pub(crate) use self::verifier::{Shown, judging};

@@ -4,6 +4,7 @@
 //! are then looked up in the [`reports`] of its own node, so no node can speak of another's pods.
 
 mod reports;
+mod summary;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;

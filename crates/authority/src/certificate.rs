@@ -1,5 +1,6 @@
 //! The certificate authority, and the P-256 certificates that it issues.
 
+mod kubelets;
 mod own_key;
 mod peer;
 mod request;
@@ -99,9 +100,7 @@ impl Authority {
         subject: &Subject,
         lifetime: Duration,
     ) -> Result<Credential, IssueError> {
-        let mut params = CertificateParams::default();
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        self.ca.issue(params, subject, lifetime)
+        self.ca.issue_client(subject, lifetime)
     }
 }
 
@@ -126,6 +125,16 @@ impl Ca {
             pem: to_pem("CERTIFICATE", der),
             not_after: certificate.validity().not_after.to_datetime(),
         })
+    }
+
+    fn issue_client(
+        &self,
+        subject: &Subject,
+        lifetime: Duration,
+    ) -> Result<Credential, IssueError> {
+        let mut params = CertificateParams::default();
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        self.issue(params, subject, lifetime)
     }
 
     fn issue(
@@ -164,15 +173,19 @@ impl Ca {
 
 /// A new root certificate, in DER.
 pub(crate) fn self_signed_ca(key: &KeyPair) -> Result<Vec<u8>, IssueError> {
-    let mut params = CertificateParams::default();
-    stamp(&mut params, CA_LIFETIME)?;
     // The suffix keeps two clusters' roots apart in one trust store.
     let name = format!("bulkhead-ca-{:08x}", u32::from_be_bytes(random()?));
+    Ok(root(name)?.self_signed(key)?.der().to_vec())
+}
+
+fn root(name: String) -> Result<CertificateParams, NoRandomness> {
+    let mut params = CertificateParams::default();
+    stamp(&mut params, CA_LIFETIME)?;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-    Ok(params.self_signed(key)?.der().to_vec())
+    Ok(params)
 }
 
 /// Gives a certificate its validity and a random serial number.

@@ -3,8 +3,10 @@
 //! The first run spends a token on a [`membership`], which later runs find in the data folder. The
 //! agent then runs in this process, beside the [`renewal`] of its certificate. Both the first
 //! certificate and the later ones come from a [`petition`], whose [`failure`]s say what to do.
+//! With `--kubelet` it spends the token for a stock [`kubelet`], and runs nothing.
 
 mod failure;
+mod kubelet;
 mod membership;
 mod petition;
 pub(crate) mod renewal;
@@ -39,28 +41,41 @@ pub(crate) struct Arguments {
     /// The folder of the node's key, images and containers
     #[arg(long, value_name = "FOLDER", default_value = "/var/lib/bulkhead-node")]
     data_dir: PathBuf,
+    /// Spend the token for a stock kubelet: write its files, print how to start it, and exit
+    #[arg(long)]
+    kubelet: bool,
     #[command(flatten)]
     settings: node::Settings,
 }
 
 pub(crate) fn run(arguments: Arguments, log: LevelFilter) -> Result<()> {
     logging::start(log);
-    let Arguments { server: servers, token, data_dir, settings } = arguments;
+    let Arguments { server: servers, token, data_dir, kubelet, settings } = arguments;
     let token = token.filter(|token| !token.trim().is_empty());
     let invitation = token.map(|token| token.parse::<Invitation>()).transpose()?;
     // A machine that cannot run containers must not spend the token.
-    agent::block_on(async { Ok(node::preflight(&settings).await?) })?;
+    if !kubelet {
+        agent::block_on(async { Ok(node::preflight(&settings).await?) })?;
+    }
     let folder = DataFolder::lock(&data_dir)?;
     ensure!(
         !folder.admin_kubeconfig().exists(),
         "{} is the data folder of `bulkhead up`; choose another with --data-dir",
         data_dir.display()
     );
+    if kubelet {
+        return agent::block_on(kubelet::prepare(&folder, servers, invitation));
+    }
+    ensure!(
+        !kubelet::config_file(&folder).exists(),
+        "{} is a kubelet's folder; give --kubelet, or choose another with --data-dir",
+        data_dir.display()
+    );
 
     agent::block_on(async {
         let mut signals = Signals::new()?;
         let membership = tokio::select! {
-            membership = Membership::obtain(&folder, servers, invitation) => membership?,
+            membership = Membership::obtain(&folder, servers, invitation, false) => membership?,
             _ = signals.next() => return Ok(()),
         };
         let (kubeconfig, node_name) = (folder.node_kubeconfig(), membership.node.clone());

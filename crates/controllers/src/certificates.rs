@@ -42,6 +42,7 @@ pub(crate) const CONTROLLER: Controller = Controller {
         Rule::new(&["patch"], REQUESTS).subresource("status"),
         Rule::new(&["create"], REVIEWS),
         Rule::new(&["approve"], SIGNERS).named(NODE_CLIENT),
+        Rule::new(&["approve"], SIGNERS).named(NODE_SERVING),
         Rule::new(&["sign"], SIGNERS).named(CLIENT),
         Rule::new(&["sign"], SIGNERS).named(NODE_CLIENT),
         Rule::new(&["sign"], SIGNERS).named(NODE_SERVING),
@@ -99,7 +100,7 @@ fn task(request: &Value, signer: &dyn Signer) -> Option<Task> {
             Some(Task::Sign { pem, terms, enrolment })
         }
         (true, Err(why)) => Some(Task::Fail(why)),
-        (false, Ok((_, who))) if rules::is_renewal(spec, &who) => Some(Task::Approve {
+        (false, Ok((_, who))) => Some(Task::Approve {
             review: json!({
                 "user": spec["username"],
                 "uid": spec["uid"],
@@ -109,11 +110,11 @@ fn task(request: &Value, signer: &dyn Signer) -> Option<Task> {
                     "verb": "create",
                     "group": GROUP,
                     "resource": REQUESTS.plural,
-                    "subresource": "selfnodeclient",
+                    "subresource": rules::renewal(spec, &who)?,
                 },
             }),
         }),
-        (false, _) => None,
+        (false, Err(_)) => None,
     }
 }
 

@@ -44,6 +44,10 @@ pub enum Refusal {
         "an invitation is good only for its node's first certificate; give it to `bulkhead join`"
     )]
     OnlyInvited,
+    #[error(
+        "it is good only for the servers' requests to one node's kubelet; use another identity"
+    )]
+    OnlyDialling,
     #[error("a node may never do this, whatever its roles say; use another identity")]
     NeverForNodes,
     #[error("it is outside this controller's job, whatever its roles say; use another identity")]
@@ -108,6 +112,9 @@ fn granted(
     }
     if let Some(node) = identity.as_invited() {
         return Ok((node::invited(node, request)?, Vec::new()));
+    }
+    if let Some(node) = identity.as_dialler() {
+        return Ok((node::dialler(node, request)?, Vec::new()));
     }
     operations::bound(state, identity, request)?;
     let mut nearest_miss = Refusal::NoGrant;

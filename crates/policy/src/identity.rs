@@ -34,6 +34,7 @@ pub mod extra {
 const ANONYMOUS: &str = "system:anonymous";
 const NODE_PREFIX: &str = "system:node:";
 const INVITED_PREFIX: &str = "system:invited:";
+const DIALLER_PREFIX: &str = "system:apiserver:dialling:";
 const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 
 /// A caller, as authentication established it.
@@ -71,6 +72,11 @@ impl Identity {
     /// The holder of an invitation for the node `name`.
     pub fn invited(name: &str) -> Self {
         Self::new(format!("{INVITED_PREFIX}{name}"), [group::AUTHENTICATED])
+    }
+
+    /// A server, as the kubelet of the node `name` sees it.
+    pub fn dialler(name: &str) -> Self {
+        Self::new(format!("{DIALLER_PREFIX}{name}"), [group::AUTHENTICATED])
     }
 
     /// The service account `namespace/name`.
@@ -149,6 +155,11 @@ impl Identity {
     /// The node that this identity is invited to become.
     pub fn as_invited(&self) -> Option<&str> {
         self.name.strip_prefix(INVITED_PREFIX)
+    }
+
+    /// The node whose kubelet this identity is for dialling.
+    pub fn as_dialler(&self) -> Option<&str> {
+        self.name.strip_prefix(DIALLER_PREFIX)
     }
 
     /// The namespace and name of the service account that this identity is.

@@ -19,7 +19,8 @@ use objects::meta::Meta;
 use objects::volumes::local;
 pub(crate) use pods::{Pods, Use};
 pub(crate) use rules::{
-    LEASE_NAMESPACE, LONGEST_TOKEN_SECONDS, invited, is_bounded, own_node, own_status, rule,
+    LEASE_NAMESPACE, LONGEST_TOKEN_SECONDS, dialler, invited, is_bounded, own_node, own_status,
+    rule,
 };
 use serde_json::Value;
 

@@ -20,8 +20,12 @@ use crate::verbs::{in_seconds, stamp};
 /// What every answer holds. By itself it is the answer to a `get`.
 pub(crate) fn describe(call: &Call) -> Result<Value> {
     let enrolment = call.access.existing()?.document;
-    let status =
+    let mut status =
         json!({"authority": call.server.authority.ca_pem(), "time": in_seconds(Timestamp::now())});
+    if call.storage().with_policy(|state| state.is_kubelet(enrolment.name())) {
+        let root = call.server.authority.kubelet_ca_pem().map_err(ApiError::internal)?;
+        status["kubeletAuthority"] = root.into();
+    }
     let metadata = json!({"name": enrolment.name(), "uid": enrolment.uid()});
     Ok(
         json!({"apiVersion": API_VERSION, "kind": "NodeCertificate", "metadata": metadata, "status": status}),
@@ -43,7 +47,7 @@ pub(crate) async fn issue(call: &Call, asked: &Value) -> Result<Value> {
         if call.options.dry_run {
             return describe(call);
         }
-        if settle_invitation(call, &enrolment, &key).await? {
+        if settle_invitation(call, &enrolment, &key, asked.flag("/spec/kubelet")).await? {
             break enrolment.document;
         }
     };
@@ -60,12 +64,17 @@ pub(crate) async fn issue(call: &Call, asked: &Value) -> Result<Value> {
 
 /// Sees to it that the invitation, if there is one, is spent. It is false if another write got in
 /// between. The key that spent it may ask again, since it may never have had the answer.
-async fn settle_invitation(call: &Call, enrolment: &Current, key: &str) -> Result<bool> {
+async fn settle_invitation(
+    call: &Call,
+    enrolment: &Current,
+    key: &str,
+    is_kubelet: bool,
+) -> Result<bool> {
     if !enrolment.document.has("/spec/invitation") {
         return Ok(true);
     }
     let Some(end) = end_of_invitation(call.storage(), &enrolment.document) else {
-        return spend(call, enrolment, key).await;
+        return spend(call, enrolment, key, is_kubelet).await;
     };
     match end.text("/spec/spentBy") {
         "" => Err(ApiError::unauthorized("the invitation has been withdrawn")),
@@ -77,13 +86,14 @@ async fn settle_invitation(call: &Call, enrolment: &Current, key: &str) -> Resul
 }
 
 /// The record's name can be taken once, so of two keys that race, one loses.
-async fn spend(call: &Call, enrolment: &Current, key: &str) -> Result<bool> {
+async fn spend(call: &Call, enrolment: &Current, key: &str, is_kubelet: bool) -> Result<bool> {
     let (storage, now, name) = (call.storage(), Timestamp::now(), enrolment.document.name());
     let mut record = Revoked::Invitation(enrolment.document.uid()).to_object(Some(name));
     record.set("/spec/spentBy", key);
     stamp(&mut record, now);
     let mut joined = enrolment.document.clone();
     joined.set("/status/joined", in_seconds(now));
+    joined.set("/status/kubelet", is_kubelet.then_some(true));
 
     let records = storage.own("create", Resource::new(GROUP, REVOCATIONS))?;
     let enrolments = storage.own("update", Resource::new(GROUP, ENROLMENTS))?;

@@ -33,10 +33,15 @@ impl Access {
 impl Storage {
     /// Resolves when a credential that counts now is revoked, and never for one that does not.
     pub(crate) async fn revocation_of(&self, caller: &Caller) {
-        let alarm = self.alarms.set([Topic::Rights]);
         if self.vouch_for(caller).is_err() {
             return future::pending().await;
         }
+        self.lapse_of(caller).await;
+    }
+
+    /// Resolves once a credential does not count, be that now.
+    pub(crate) async fn lapse_of(&self, caller: &Caller) {
+        let alarm = self.alarms.set([Topic::Rights]);
         while self.vouch_for(caller).is_ok() {
             alarm.rung().await;
         }

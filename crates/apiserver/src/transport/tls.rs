@@ -1,4 +1,4 @@
-//! TLS under the cluster's CA: for those who call this server, and for its calls to its peers.
+//! TLS under the cluster's key: for those who call this server, and its calls to peers and kubelets.
 
 use std::sync::Arc;
 
@@ -9,6 +9,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tower::BoxError;
+
+use super::{Shown, judging};
 
 /// A client may show a certificate from the cluster's CA, or none.
 pub(crate) fn tls_config(ca_pem: &str, serving: &Credential) -> Result<ServerConfig, BoxError> {
@@ -35,11 +37,27 @@ pub(crate) fn peer_config(ca_pem: &str, own: &Credential) -> Result<ClientConfig
     Ok(config)
 }
 
+/// Both sides show a certificate from the root for kubelets, and `judge` says whose the other's is.
+pub(crate) fn kubelet_config(
+    ca_pem: &str,
+    own: &Credential,
+    judge: impl Fn(&CertificateDer) -> Result<(), String> + Send + Sync + 'static,
+) -> Result<ClientConfig, BoxError> {
+    let judge = move |shown: Shown| {
+        let foreign = "its serving certificate is not from this cluster, or has expired; \
+                       start it with the --config that `bulkhead join --kubelet` wrote";
+        let chain = shown.chain.map_err(|_| foreign.to_owned());
+        chain.and_then(|()| judge(shown.certificate)).map_err(rustls::Error::General)
+    };
+    let (chain, key) = decode(own)?;
+    Ok(judging(roots(ca_pem)?, judge)?.with_client_auth_cert(chain, key)?)
+}
+
 #[expect(
     deprecated,
     reason = "ring has no post-quantum key exchange, but signs and seals here already"
 )]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+pub(super) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

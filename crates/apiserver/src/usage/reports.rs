@@ -15,6 +15,8 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
+use super::summary;
+use crate::nodes::kubelet;
 use crate::server::Shared;
 use crate::tunnel;
 
@@ -84,11 +86,22 @@ async fn errand(server: Arc<Shared>, node: String, tell: watch::Sender<Option<An
 
 /// The only place that knows how a node is reached, and in what form it answers.
 async fn ask(server: &Shared, node: &str) -> Result<Report, Silence> {
-    let response = tunnel::get(server, node, PATH).await.or(Err(Silence::Unreachable))?;
+    let is_kubelet = kubelet::runs_on(server, node);
+    let response = if is_kubelet {
+        kubelet::get(server, node, summary::PATH).await
+    } else {
+        tunnel::get(server, node, PATH).await
+    };
+    let response = response.or(Err(Silence::Unreachable))?;
     if response.status() != StatusCode::OK {
         return Err(Silence::Unreadable);
     }
     let body = Limited::new(response.into_body(), REPORT_BYTES).collect().await;
-    serde_json::from_slice(&body.or(Err(Silence::Unreadable))?.to_bytes())
-        .or(Err(Silence::Unreadable))
+    let body = body.or(Err(Silence::Unreadable))?.to_bytes();
+    let report = if is_kubelet {
+        serde_json::from_slice(&body).ok().and_then(|it| summary::read(&it))
+    } else {
+        serde_json::from_slice(&body).ok()
+    };
+    report.ok_or(Silence::Unreadable)
 }

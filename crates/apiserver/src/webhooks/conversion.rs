@@ -84,7 +84,7 @@ impl Converter {
         outcome.map_err(|why| {
             let message =
                 format!("conversion webhook for {wanted}, Kind={} failed: {why}", to.kind);
-            ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, excerpt(&message))
+            ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, excerpt(&message)).without_reason()
         })
     }
 

@@ -3,15 +3,16 @@
 
 use std::io;
 
+use channels::Pipe;
 use objects::meta::Meta;
 use objects::pod;
 use objects::selector::LabelSelector;
 use policy::{Proof, Resource};
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use url::{Host, Position, Url};
 
+use crate::nodes;
 use crate::server::Shared;
 use crate::storage::Cursor;
 
@@ -37,10 +38,6 @@ pub(super) struct Route {
     /// The life of the pod's node.
     pub(super) node: Option<Proof>,
 }
-
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 impl Destination {
     /// Reads a `clientConfig`.
@@ -133,10 +130,17 @@ impl Route {
         format!("{} {} {}", self.host, self.port, self.pod.as_ref().map_or("", Meta::uid))
     }
 
-    pub(super) async fn dial(&self, _server: &Shared) -> io::Result<Box<dyn Stream>> {
+    pub(super) async fn dial(&self, server: &Shared) -> io::Result<Pipe> {
+        let mut detour = String::new();
+        if let Some(pod) = &self.pod {
+            match nodes::dial_pod(server, pod, self.port).await {
+                Ok(stream) => return Ok(Box::new(stream)),
+                Err(error) => detour = format!(" (and through its node: {error})"),
+            }
+        }
         let stream = TcpStream::connect((&*self.host, self.port)).await.map_err(|error| {
             let Self { host, port, .. } = self;
-            io::Error::other(format!("cannot reach {host}, port {port}: {error}"))
+            io::Error::other(format!("cannot reach {host}, port {port}: {error}{detour}"))
         })?;
         stream.set_nodelay(true)?;
         Ok(Box::new(stream))

@@ -1,9 +1,9 @@
-//! Reading a client's certificate.
+//! Reading the certificate of a client, or of a kubelet.
 
 use jiff::Timestamp;
 use x509_parser::x509::AttributeTypeAndValue;
 
-use super::{Subject, subject};
+use super::{Side, Subject, subject};
 
 /// What a client's certificate says.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,10 +40,20 @@ impl Peer {
 
     /// Reads a certificate whose chain and dates TLS has already verified. This does not.
     pub fn from_der(der: &[u8]) -> Result<Self, PeerError> {
+        Self::read(der, Side::Client)
+    }
+
+    /// The same for the certificate that a kubelet serves with.
+    pub fn of_server(der: &[u8]) -> Result<Self, PeerError> {
+        Self::read(der, Side::Server)
+    }
+
+    fn read(der: &[u8], side: Side) -> Result<Self, PeerError> {
         let (_, certificate) =
             x509_parser::parse_x509_certificate(der).map_err(|_| PeerError::Malformed)?;
         let usage = certificate.extended_key_usage().map_err(|_| PeerError::Malformed)?;
-        if certificate.is_ca() || usage.is_some_and(|usage| !usage.value.client_auth) {
+        let is_for_clients = usage.is_none_or(|usage| usage.value.client_auth);
+        if certificate.is_ca() || side == Side::Client && !is_for_clients {
             return Err(PeerError::NotForClients);
         }
         let name = match &texts(certificate.subject().iter_common_name())?[..] {

@@ -36,7 +36,7 @@ pub struct MalformedRequest;
 pub enum Side {
     /// The one that dials.
     Client,
-    /// The one that listens.
+    /// The one that listens. Only kubelets ask for this, and get it from their own root.
     Server,
 }
 
@@ -75,6 +75,12 @@ impl Request {
     #[must_use]
     pub fn enrolled(self, subject: Subject, uid: &str) -> Self {
         Self { subject, uid: uid.to_owned(), names: Vec::new(), ..self }
+    }
+
+    /// The same request, within the Enrolment that has `uid`.
+    #[must_use]
+    pub fn within(self, uid: &str) -> Self {
+        Self { uid: uid.to_owned(), ..self }
     }
 
     /// Tells its key from all others, provided that its author holds the key.
@@ -121,7 +127,11 @@ impl Authority {
             Side::Client => ExtendedKeyUsagePurpose::ClientAuth,
             Side::Server => ExtendedKeyUsagePurpose::ServerAuth,
         }];
-        self.ca.certify(params, &request.subject, &request.uid, &key, lifetime)
+        let ca = match side {
+            Side::Client => &self.ca,
+            Side::Server => &self.ca.for_kubelets()?,
+        };
+        ca.certify(params, &request.subject, &request.uid, &key, lifetime)
     }
 }
 

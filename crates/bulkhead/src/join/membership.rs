@@ -47,6 +47,7 @@ impl Membership {
         folder: &DataFolder,
         servers: Vec<String>,
         invitation: Option<Invitation>,
+        is_kubelet: bool,
     ) -> Result<Self> {
         let path = folder.node_kubeconfig();
         let known = Self::read(&path)?;
@@ -80,14 +81,20 @@ impl Membership {
                     known.node
                 )
             }
-            (_, Some(invitation)) => Self::spend(invitation, servers, &path).await,
+            (_, Some(invitation)) => Self::spend(invitation, servers, &path, is_kubelet).await,
         }
     }
 
     /// A petition under the node's present certificate.
     pub(super) fn petition(&self) -> Petition<'_> {
         let Kubeconfig { servers, ca_pem, credential, .. } = &self.kubeconfig;
-        Petition { servers, ca_pem, node: &self.node, user: certified(credential) }
+        Petition {
+            servers,
+            ca_pem,
+            node: &self.node,
+            user: certified(credential),
+            is_kubelet: false,
+        }
     }
 
     /// A wrong `--server` must not replace the right ones. One that is only down may.
@@ -111,13 +118,19 @@ impl Membership {
         }
     }
 
-    async fn spend(invitation: Invitation, servers: Vec<String>, path: &Path) -> Result<Self> {
+    async fn spend(
+        invitation: Invitation,
+        servers: Vec<String>,
+        path: &Path,
+        is_kubelet: bool,
+    ) -> Result<Self> {
         ensure!(!servers.is_empty(), "the first start needs the cluster's address; give --server");
         let key_file = path.with_file_name("join.key");
         let key = lasting_key(&key_file)?;
         let user = json!({"token": invitation.to_token().expose()});
         let Invitation { node, ca_pem, .. } = invitation;
-        let petition = Petition { servers: &servers, ca_pem: &ca_pem, node: &node, user };
+        let petition =
+            Petition { servers: &servers, ca_pem: &ca_pem, node: &node, user, is_kubelet };
         let credential = petition.press(&key).await?;
 
         let kubeconfig =

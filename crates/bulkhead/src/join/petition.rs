@@ -9,6 +9,7 @@ use authority::Credential;
 use authority::certificate::OwnKey;
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
+use objects::edit::Edit;
 use objects::meta::Meta;
 use serde_json::Value;
 
@@ -28,12 +29,15 @@ pub(super) struct Petition<'a> {
     pub(super) node: &'a str,
     /// What shows the right to ask, as a kubeconfig's user: the invitation, or the last certificate.
     pub(super) user: Value,
+    /// Whether an invitation is spent for a stock kubelet.
+    pub(super) is_kubelet: bool,
 }
 
 impl Petition<'_> {
     /// Retries through whatever may pass, and warns of each such failure once.
     pub(super) async fn press(&self, key: &OwnKey) -> Result<Credential> {
-        let request = enrolment::certificate_request(key)?;
+        let mut request = enrolment::certificate_request(key)?;
+        request.set("/spec/kubelet", self.is_kubelet.then_some(true));
         let (mut pause, mut told) = (RestartPause::default(), HashSet::new());
         loop {
             let mut failures = Vec::new();

@@ -21,6 +21,7 @@ mod high_availability;
 mod joining;
 mod keys;
 mod kubectl;
+mod kubelet;
 mod manual;
 mod node_scopes;
 mod ordinary_user;

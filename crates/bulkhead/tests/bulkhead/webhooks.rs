@@ -3,6 +3,7 @@
 mod admission;
 mod containment;
 mod conversion;
+mod on_a_node;
 
 use std::collections::BTreeSet;
 
@@ -102,10 +103,14 @@ fn steady(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(steady),
         Value::Object(fields) => {
-            for key in ["uid", "resourceVersion", "creationTimestamp", "userInfo", "continue"] {
+            for key in ["uid", "resourceVersion", "creationTimestamp", "userInfo"] {
                 fields.entry(key).and_modify(|value| *value = (!value.is_null()).into());
             }
             fields.values_mut().for_each(steady);
+            // Stock names a writer that has no name, and gives custom lists an empty token.
+            fields.retain(|key, value| {
+                !(key == "manager" && value == "unknown" || key == "continue" && value == "")
+            });
             value.remove("/managedFields/*/time");
         }
         _ => {}

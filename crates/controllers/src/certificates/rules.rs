@@ -53,9 +53,13 @@ pub(super) fn terms(spec: &Value, who: &Applicant) -> Result<Terms, String> {
     Err(format!("{signer} {fault}"))
 }
 
-/// Whether a node asks for another client certificate for the identity that it has.
-pub(super) fn is_renewal(spec: &Value, who: &Applicant) -> bool {
-    spec["signerName"] == NODE_CLIENT
-        && spec["username"] == *who.name
-        && spec.texts("/groups").any(|group| group == NODES)
+/// If a node asks for a certificate for the identity that it has: the subresource of requests that
+/// it must be allowed to create, to get it without an administrator.
+pub(super) fn renewal(spec: &Value, who: &Applicant) -> Option<&'static str> {
+    let is_own = spec["username"] == *who.name && spec.texts("/groups").any(|it| it == NODES);
+    match spec.text("/signerName") {
+        NODE_CLIENT if is_own => Some("selfnodeclient"),
+        NODE_SERVING if is_own => Some("selfnodeserver"),
+        _ => None,
+    }
 }

@@ -10,7 +10,7 @@ pub trait Signer: Debug + Send + Sync {
 
     /// Returns a certificate in PEM. It refuses the identities that no request may have.
     ///
-    /// A node's client certificate counts only while the Enrolment with the uid `enrolment` stands.
+    /// A node's certificate counts only while the Enrolment with the uid `enrolment` stands.
     fn sign(&self, request: &[u8], terms: Terms, enrolment: &str) -> Result<String, String>;
 }
 

@@ -52,7 +52,7 @@ impl Action for Step {
                 if !api.create(REVIEWS, json!({"spec": review})).await?.flag("/status/allowed") {
                     return Ok(());
                 }
-                let message = "The node may renew its own client certificate";
+                let message = "The node may renew its own certificate";
                 ("approval", self.adding("Approved", "AutoApproved", message))
             }
             Task::Sign { pem, terms, enrolment } => {

@@ -123,7 +123,15 @@ impl Api {
         self.delete_with(of, key, options).await.map(drop)
     }
 
-    /// Deletes with these `DeleteOptions`. A key without a name deletes the whole collection.
+    /// Deletes all of a resource in a namespace. Asking for bare metadata in reply makes that
+    /// independent of the resource's conversion webhook.
+    pub(crate) async fn delete_all(&self, of: Resource, namespace: &str) -> Result<(), Failure> {
+        let uri = format!("{}?propagationPolicy=Background", of.path(&Key::new(namespace, "")));
+        let request = Request::delete(uri).header(ACCEPT, super::list::METADATA);
+        self.send(request.body(Vec::new())).await.map(drop)
+    }
+
+    /// Deletes with these `DeleteOptions`.
     pub(crate) async fn delete_with(
         &self,
         of: Resource,

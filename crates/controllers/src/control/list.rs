@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::{Api, Failure, Key, Resource};
 
 const PAGE: usize = 500;
-const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+pub(super) const METADATA: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 impl Api {
     /// Visits each object in a namespace or, if that is empty, in all. The list is of one moment,

@@ -77,8 +77,7 @@ impl Sweep {
         if is_empty {
             return Ok(());
         }
-        let options = json!({"propagationPolicy": "Background"});
-        api.delete_with(of, &Key::new(namespace, ""), options).await?;
+        api.delete_all(of, namespace).await?;
         api.each_metadata(of, namespace, |object| findings.count(of, object)).await
     }
 }

@@ -32,7 +32,9 @@ pub(super) fn kinds() -> [Kind; 2] {
         .with_defaults(|enrolment| {
             enrolment.each("/spec/invitation", |it| it.fill("/expirationSeconds", 3600));
         })
-        .with_preparation(|enrolment, _| enrolment.remove("/status/joined"))
+        .with_preparation(|enrolment, _| {
+            ["/status/joined", "/status/kubelet"].iter().for_each(|it| enrolment.remove(it));
+        })
         .with_validation(|enrolment, _| validate_enrolment(enrolment.at("spec")))
         .with_subresource(command("certificate", &["create", "get"], "NodeCertificate"));
     let revocation = Kind::row(API_VERSION, "Revocation", REVOCATIONS)

@@ -38,6 +38,7 @@ pub(crate) struct Enrolments {
 #[derive(Debug)]
 pub(super) struct Enrolment {
     uid: String,
+    is_kubelet: bool,
     /// What the node's object gets when it registers.
     pub(super) labels: Vec<(String, Value)>,
     pub(super) taints: Vec<Value>,
@@ -50,6 +51,8 @@ impl Enrolments {
             let labels = object.entries("/spec/labels").map(|(k, v)| (k.clone(), v.clone()));
             let enrolment = Enrolment {
                 uid: object.uid().to_owned(),
+                is_kubelet: object.flag("/status/kubelet")
+                    || object.has("/spec/certificateRequest"),
                 labels: labels.collect(),
                 taints: object.items("/spec/taints").to_vec(),
             };
@@ -94,6 +97,11 @@ impl State {
     /// The uid of a node's Enrolment, also of one that is revoked and not yet removed.
     pub fn enrolment_of(&self, node: &str) -> Option<&str> {
         Some(&self.nodes.enrolments.of(node)?.uid)
+    }
+
+    /// Whether a node runs a stock kubelet: it said so as it joined, or came by a certificate request.
+    pub fn is_kubelet(&self, node: &str) -> bool {
+        self.nodes.enrolments.of(node).is_some_and(|enrolment| enrolment.is_kubelet)
     }
 
     /// The name and uid of each Enrolment that is revoked and not yet removed.

@@ -47,6 +47,17 @@ pub(crate) fn invited(node: &str, request: &Request) -> Result<Grant, Refusal> {
     if is_joining { Ok(Grant::Node) } else { Err(Refusal::OnlyInvited) }
 }
 
+/// All that a server may do as it dials the kubelet of `node`, which asks by an access review.
+pub(crate) fn dialler(node: &str, request: &Request) -> Result<Grant, Refusal> {
+    let is_for_kubelet = |target: &Resource| {
+        [&target.group, &target.resource, &target.name] == ["", "nodes", node]
+            && matches!(&*target.subresource, "proxy" | "stats")
+    };
+    let is_its_job = matches!(&*request.verb, "get" | "create")
+        && request.resource().is_some_and(is_for_kubelet);
+    if is_its_job { Ok(Grant::Node) } else { Err(Refusal::OnlyDialling) }
+}
+
 pub(crate) fn rule(state: &State, node: &str, request: &Request, target: &Resource) -> Verdict {
     let ask = Ask { state, node, request, target };
     let Resource { group, resource, subresource, namespace, .. } = target;
@@ -100,6 +111,12 @@ pub(crate) fn rule(state: &State, node: &str, request: &Request, target: &Resour
         // What else is its own.
         (STORAGE, "volumeattachments", "", "get") => ask.owned(&index.attachments, vec![]),
         (CERTIFICATES, "certificatesigningrequests", "", "create") => allow(vec![]),
+        (
+            CERTIFICATES,
+            "certificatesigningrequests",
+            "selfnodeclient" | "selfnodeserver",
+            "create",
+        ) if state.is_kubelet(node) => allow(vec![]),
         (CERTIFICATES, "certificatesigningrequests", "", "get" | "list" | "watch") => {
             ask.owned(&index.requests, vec![])
         }

@@ -9,11 +9,10 @@ use cel::extractors::This;
 use cel::objects::Key;
 use cel::{Context, ExecutionError, ResolveResult, Value as Cel};
 use objects::meta::Meta;
-use policy::Identity;
+use policy::{Attributes, Identity};
 use serde_json::{Value, json};
 
 use super::{meter, to_cel};
-use crate::request::Attributes;
 use crate::storage::Storage;
 
 const PARTS: [&str; 8] = [

@@ -31,9 +31,13 @@ impl Signer for Notary {
             Purpose::Client => Side::Client,
             Purpose::Server => Side::Server,
         };
-        let is_node = side == Side::Client && Identity::new(name, groups).as_node().is_some();
+        let is_node = Identity::new(name, groups).as_node().is_some();
         let subject = request.subject().clone();
-        let request = if is_node { request.enrolled(subject, enrolment) } else { request };
+        let request = match side {
+            _ if !is_node => request,
+            Side::Client => request.enrolled(subject, enrolment),
+            Side::Server => request.within(enrolment),
+        };
         let issued = self.0.sign(&request, side, terms.enciphers_keys, terms.lifetime);
         issued.map_err(|error| error.to_string())
     }
@@ -42,6 +46,7 @@ impl Signer for Notary {
 /// Those whom no binding limits, and service accounts, controllers' among them, with their groups.
 /// A certificate would outlive the account.
 fn is_reserved(name: &str) -> bool {
-    matches!(name, "system:masters" | "system:apiserver")
+    name == "system:masters"
+        || name.starts_with("system:apiserver")
         || name.starts_with("system:serviceaccount")
 }
