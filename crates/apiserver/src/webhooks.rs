@@ -25,6 +25,7 @@ use std::sync::Arc;
 
 use objects::edit::Edit;
 use objects::kind::{Action, Kind, OWN_GROUP};
+use objects::managed;
 use objects::meta::Meta;
 use serde_json::{Value, json};
 
@@ -120,6 +121,7 @@ impl<'a> Admission<'a> {
     /// Takes the body of a command, such as an Eviction, past both kinds of webhook.
     pub(crate) async fn admit_command(mut self, kind: &Kind, command: &mut Value) -> Result<()> {
         self.is_dry_run |= !command.items("/deleteOptions/dryRun").is_empty();
+        managed::record_update(kind, None, command, &self.call.writer());
         self.mutate_body(None, command).await?;
         ApiError::unless_valid(kind, command, None, None)?;
         self.validate(Change { old: None, new: Some(command) }).await?;

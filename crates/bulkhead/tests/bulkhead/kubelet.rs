@@ -99,7 +99,7 @@ fn a_stock_kubelet_joins_runs_pods_is_dialled_and_is_revoked() {
     containerd.add_bridge(node.text("/spec/podCIDR"));
 
     ["own", "other"].iter().for_each(|name| create_secret(&admin, name, "hunter2"));
-    let script = "cat /secret/key; httpd -p 8080 -h /secret; (while read -r line; do echo got $line; done) <&0";
+    let script = "httpd -p 8080 -h /secret; cat /secret/key; echo; read -r line; echo got $line";
     let mut pod = busybox.pod("web", "own", script);
     pod.set("/spec/tolerations", json!([{"key": "trust", "operator": "Exists"}]));
     pod["spec"]["containers"][0]["stdin"] = true.into();
@@ -111,6 +111,9 @@ fn a_stock_kubelet_joins_runs_pods_is_dialled_and_is_revoked() {
     assert_eq!(kubectl.ok(&["exec", "web", "--", "cat", "/secret/key"]), "hunter2");
     let finished = kubectl.run_with_input(&["exec", "-i", "web", "--", "sh"], "echo in; exit 3");
     assert_eq!((finished.code, &*finished.stdout), (Some(3), "in\n"));
+    let attached = kubectl.run_with_input(&["attach", "-i", "web"], "this\n");
+    assert_eq!(attached.code, Some(0), "{}", attached.stderr);
+    wait_for_log(&admin, "web", "got this");
     let mut forward = kubectl.spawn(&["port-forward", "web", "18080:8080"]);
     forward.wait_for_line("Forwarding from");
     let (mut socket, mut page) = (TcpStream::connect("127.0.0.1:18080").unwrap(), String::new());
