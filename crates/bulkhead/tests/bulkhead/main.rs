@@ -23,6 +23,7 @@ mod keys;
 mod kubectl;
 mod kubelet;
 mod manual;
+mod network;
 mod node_scopes;
 mod ordinary_user;
 mod pods;
