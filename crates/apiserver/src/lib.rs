@@ -11,6 +11,7 @@
 //! - `verbs` serves every kind in the `catalog` alike, with `admission` on writes. `commands` are
 //!   what is not plain storage, such as tokens, logs and exec. Those about a running pod ask
 //!   `nodes`, which answer through their `tunnel`. `documents` are discovery, OpenAPI, health and the `metrics`.
+//! - `webhooks` are others' servers, which admit writes and convert custom resources.
 //! - `enrolment` gives nodes their certificates, and removes those that are revoked.
 //! - `usage` asks nodes what they and their pods consume, for `kubectl top`.
 //! - `explain` gives the reasons for decisions, to `bulkhead can-i` and `who-can`.
@@ -47,6 +48,7 @@ mod tunnel;
 mod upkeep;
 mod usage;
 mod verbs;
+mod webhooks;
 
 pub use audit::AuditConfig;
 pub use authorization::{WebhookConfig, WebhookTransport};

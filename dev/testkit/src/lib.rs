@@ -8,6 +8,7 @@
 //!   A [`terminal`] runs a program as a person would.
 //! - [`fleet`] gives either of them simulated nodes, and [`etcd`] or a [`gate`] a store.
 //! - [`containerd`] is a container engine for an agent or a kubelet.
+//! - A [`webhook`] is a server for either of them to call.
 
 pub mod client;
 pub mod cluster;
@@ -25,3 +26,4 @@ pub mod registry;
 pub mod stock;
 pub mod terminal;
 pub mod wait;
+pub mod webhook;

@@ -21,6 +21,7 @@ mod high_availability;
 mod joining;
 mod keys;
 mod kubectl;
+mod kubelet;
 mod manual;
 mod network;
 mod node_scopes;
@@ -32,6 +33,7 @@ mod several_machines;
 mod stopping;
 mod top;
 mod transport;
+mod webhooks;
 
 /// The binary under test.
 const BULKHEAD: &str = env!("CARGO_BIN_EXE_bulkhead");
