@@ -1,6 +1,6 @@
 //! What every cluster has. It is put right at each start, so an upgrade needs no manual step.
 
-mod roles;
+pub(crate) mod roles;
 
 use std::sync::Arc;
 

@@ -50,6 +50,7 @@ mod verbs;
 
 pub use audit::AuditConfig;
 pub use authorization::{WebhookConfig, WebhookTransport};
+pub use bootstrap::roles::defaults as default_roles;
 pub use documents::Pending;
 pub use enrolment::outlives_restore;
 pub use peers::Sharing;

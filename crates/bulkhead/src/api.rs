@@ -74,18 +74,31 @@ impl Api {
         self.send(head, Some(object)).await
     }
 
+    /// As [`get_as`](Self::get_as), but what may be a long list is left in `bytes`.
+    pub(crate) async fn get_unparsed(&self, path: &str, media_type: &str) -> Result<Answer> {
+        let answer = self.exchange(Request::get(path).header(ACCEPT, media_type), None).await?;
+        Ok(if answer.status.is_success() { answer } else { answer.parsed() })
+    }
+
     async fn send(&self, head: http::request::Builder, body: Option<&Value>) -> Result<Answer> {
+        Ok(self.exchange(head, body).await?.parsed())
+    }
+
+    async fn exchange(&self, head: http::request::Builder, body: Option<&Value>) -> Result<Answer> {
         let body = body.map_or_else(Vec::new, |body| body.to_string().into_bytes());
         let (head, body) = self.0.send(head.body(body.into())?).await?.into_parts();
         let bytes = body.collect_bytes().await?;
-        let body = serde_json::from_slice(&bytes).unwrap_or_default();
         let warnings = head.headers.get_all(WARNING).iter();
         let warnings = warnings.filter_map(|header| warning_text(header.as_bytes())).collect();
-        Ok(Answer { status: head.status, body, bytes, warnings })
+        Ok(Answer { status: head.status, body: Value::Null, bytes, warnings })
     }
 }
 
 impl Answer {
+    fn parsed(self) -> Self {
+        Self { body: serde_json::from_slice(&self.bytes).unwrap_or_default(), ..self }
+    }
+
     /// The object, or the refusal as an error.
     pub(crate) fn into_object(self) -> Result<Value> {
         anyhow::ensure!(self.status.is_success(), "{self}");

@@ -9,7 +9,7 @@
 //!   Those that a person points at a running cluster start from [`client`].
 //! - [`store_gate`] serves a store to etcd's clients, and administers it.
 //! - [`guard`] brings node scoping to a stock cluster.
-//! - [`access`] has a cluster explain its decisions.
+//! - [`access`] has a cluster explain its decisions, and [`reach`] says what a lost node exposes.
 //! - [`backup`], [`restore`] and [`keys`] look after what a cluster has stored.
 //! - All that people read goes through [`terminal`], the lines of [`logging`] included.
 
@@ -28,6 +28,7 @@ mod keys;
 mod kubeconfig;
 mod logging;
 mod manifests;
+mod reach;
 mod restore;
 mod revoke;
 mod store_gate;
@@ -87,6 +88,9 @@ enum Command {
     /// List everyone who may make a request, and through what
     #[command(after_help = access::who_can::AFTER_HELP)]
     WhoCan(access::who_can::Arguments),
+    /// Show what the loss of a node would expose, in any cluster or in manifests
+    #[command(after_help = reach::AFTER_HELP)]
+    Reach(reach::Arguments),
     /// Save the running cluster in one file, in which Secrets stay sealed
     Backup(backup::Arguments),
     /// Replace a stopped cluster with a backup, or put one on a new machine or store
@@ -129,6 +133,7 @@ fn run() -> ExitCode {
         Command::Guard(command) => guard::run(command, log).map(|()| Outcome::Yes),
         Command::CanI(arguments) => access::can_i::run(&arguments),
         Command::WhoCan(arguments) => access::who_can::run(&arguments),
+        Command::Reach(arguments) => reach::run(&arguments),
         Command::Backup(arguments) => backup::run(&arguments),
         Command::Restore(arguments) => restore::run(&arguments),
         Command::Keys(arguments) => keys::run(&arguments),

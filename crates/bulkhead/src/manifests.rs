@@ -67,7 +67,7 @@ pub(crate) fn unreadable(path: &Path) -> impl Fn(io::Error) -> anyhow::Error {
     move |error| anyhow!("cannot read {}: {error}; check the path", name_of(path))
 }
 
-fn files(path: &Path, depth: Depth) -> Result<Vec<PathBuf>> {
+pub(crate) fn files(path: &Path, depth: Depth) -> Result<Vec<PathBuf>> {
     if path == STANDARD_INPUT || !path.is_dir() {
         return Ok(vec![path.into()]);
     }
@@ -94,7 +94,7 @@ fn files(path: &Path, depth: Depth) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn parse(file: &Arc<str>, bytes: &[u8]) -> Result<Vec<Manifest>> {
+pub(crate) fn parse(file: &Arc<str>, bytes: &[u8]) -> Result<Vec<Manifest>> {
     let place = |line| Place { file: Arc::clone(file), line };
     let parsed = codec::manifests(bytes).map_err(|error| match error.line {
         Some(line) => anyhow!("{}: {}", place(line), error.problem),

@@ -13,9 +13,11 @@ pub(crate) fn say(text: impl Display) {
 }
 
 /// Prints a command's result as JSON. What a terminal would act on is escaped, so no data is lost.
-pub(crate) fn json(document: &serde_json::Value) {
+pub(crate) fn json(document: &impl serde::Serialize) {
+    let text = serde_json::to_string_pretty(document).expect("results have only text for keys");
+    let mut output = io::BufWriter::new(io::stdout().lock());
     // No value can hold a bare line feed, so these are the document's own lines.
-    format!("{document:#}").split('\n').map(escaped).for_each(say);
+    let _ = text.split('\n').try_for_each(|line| writeln!(output, "{}", escaped(line)));
 }
 
 /// Prints a line on standard error, as it is.
@@ -53,7 +55,10 @@ fn shown(character: char) -> Option<char> {
 }
 
 /// A line of JSON, with an escape for each character that would not be shown as it is.
-fn escaped(line: &str) -> String {
+fn escaped(line: &str) -> Cow<'_, str> {
+    if line.chars().all(|character| shown(character) == Some(character)) {
+        return line.into();
+    }
     let escape = |character| match shown(character) {
         Some(same) if same == character => same.to_string(),
         _ => format!("\\u{:04x}", u32::from(character)),

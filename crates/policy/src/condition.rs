@@ -32,6 +32,8 @@ pub enum Condition {
     OnlyChanges(Vec<Change>),
     /// The field at this JSON pointer does not change.
     Keeps(String),
+    /// No label changes but those that stock lets a kubelet set.
+    KubeletLabels,
     /// A finished pod stays finished.
     StaysFinished,
     /// The addresses that this node's object gains are no other node's, pod's or Service's.
@@ -144,6 +146,9 @@ impl Condition {
             (Self::Keeps(field), Some(new)) => {
                 holds(old.and_then(|old| old.pointer(field)) == new.pointer(field), "it would")
             }
+            (Self::KubeletLabels, Some(new)) => {
+                node::stock::check_labels(old.unwrap_or(&Value::Null), new)
+            }
             (Self::StaysFinished, Some(new)) => holds(
                 objects::pod::is_finished(new) || !old.is_some_and(objects::pod::is_finished),
                 "it would run again",
@@ -245,6 +250,7 @@ impl fmt::Display for Condition {
                 write!(f, "nothing changes except {}", fields.join(", "))
             }
             Self::Keeps(field) => write!(f, "{field} does not change"),
+            Self::KubeletLabels => f.write_str("no label changes that Kubernetes reserves"),
             Self::StaysFinished => f.write_str("a finished pod stays finished"),
             Self::EventOfNode(node) => {
                 write!(f, "the event comes from node {node:?} and is about it or its pods")

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Bound, Condition, Grant, Identity, Objection, Permit, Request, State, Target, controllers,
-    group, node, operations, rbac, scope, secrets,
+    Bound, Condition, Grant, Identity, Objection, Permit, Request, Rules, State, Target,
+    controllers, group, node, operations, rbac, scope, secrets,
 };
 
 /// What anyone may ask, with or without a credential.
@@ -89,7 +89,7 @@ pub(crate) fn judge(
 ) -> Result<Terms, Refusal> {
     let (grant, conditions) = granted(state, identity, request)?;
     let mut terms = Terms { grant, conditions, bounds: Vec::new(), waived: Vec::new() };
-    if terms.grant != Grant::Public {
+    if terms.grant != Grant::Public && state.rules == Rules::Scoped {
         scope::apply(state, identity, request, &mut terms)?;
     }
     Ok(terms)
@@ -114,7 +114,9 @@ fn granted(
     if let (Some(node), Some(resource)) = (identity.as_node(), request.resource()) {
         match node::rule(state, node, request, resource) {
             Ok(allowed) => return Ok(allowed),
-            Err(refusal) if node::is_bounded(request, resource) => return Err(refusal),
+            Err(refusal) if node::is_bounded(state.rules, request, resource) => {
+                return Err(refusal);
+            }
             Err(refusal) => nearest_miss = refusal,
         }
     }

@@ -8,7 +8,7 @@
 //! those on the controllers, and the NodeScopes that hold a pod's token to its node (`scope`).
 //! [`State`] indexes the objects that grants depend on, and is fed every change in the store's order.
 //! It also knows whether the [`Proof`] behind a credential has been revoked.
-//! [`explanation`] tells a decision to people.
+//! [`explanation`] tells a decision to people, and [`reach`] follows decisions from a lost node.
 
 mod condition;
 mod controllers;
@@ -19,6 +19,7 @@ mod node;
 pub mod operations;
 mod permit;
 pub mod rbac;
+pub mod reach;
 mod request;
 mod review;
 mod scope;
@@ -34,5 +35,5 @@ pub use permit::{Grant, Permit};
 pub use request::{Request, Resource, Target};
 pub use review::Attributes;
 pub use scope::{Blocked, Bound, Fields, Heritage, Objection, Reach, Related, blocked_grants};
-pub use state::{Narrowed, Objects, State};
+pub use state::{Narrowed, Objects, Rules, State};
 pub use webhook::confine;

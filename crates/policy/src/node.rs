@@ -1,4 +1,5 @@
 //! What a node may do: [`rules`] is the table, and [`checks`] are its conditions.
+//! [`stock`] is where stock Kubernetes holds a node less tightly.
 //!
 //! The rest is the [`Index`] that they consult. [`pods`] and [`volumes`] link each node to what its
 //! pods use, [`enrolments`] says whose credentials count, and [`network`] who has which address.
@@ -8,6 +9,7 @@ mod enrolments;
 mod network;
 mod pods;
 mod rules;
+pub(crate) mod stock;
 mod volumes;
 
 use std::collections::HashMap;

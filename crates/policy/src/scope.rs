@@ -22,6 +22,7 @@ pub use bound::{Bound, Objection, Reach};
 pub(crate) use chain::Chains;
 pub(crate) use index::Scopes;
 pub use relation::{Fields, Related};
+pub(crate) use rule::is_read;
 pub use token::Heritage;
 pub(crate) use token::check_inherited;
 

@@ -1,6 +1,7 @@
 //! The index of the objects that decisions depend on.
 
 use objects::{kind, node_scope};
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::{Identity, controllers, node, rbac, scope};
@@ -8,6 +9,7 @@ use crate::{Identity, controllers, node, rbac, scope};
 /// Everything that [`decide`](crate::decide) looks at, besides the request.
 #[derive(Debug, Default)]
 pub struct State {
+    pub(crate) rules: Rules,
     pub(crate) rbac: rbac::Index,
     pub(crate) pods: node::Pods,
     pub(crate) nodes: node::Index,
@@ -15,6 +17,25 @@ pub struct State {
     pub(crate) chains: scope::Chains,
     /// The names of the controllers' service accounts.
     pub(crate) controllers: Vec<String>,
+}
+
+/// Whose rules a decision follows. RBAC is the same under both.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Rules {
+    /// Bulkhead's.
+    #[default]
+    Scoped,
+    /// Stock's: there are no NodeScopes, and a node is held by NodeRestriction alone. Only what a
+    /// node can gain by that is modelled, not its wider reads or its mirror pods.
+    Stock,
+}
+
+impl Rules {
+    /// Whether a pod's node may have its Secrets and its token.
+    pub(crate) fn serve(self, is_finished: bool) -> bool {
+        !is_finished || self == Self::Stock
+    }
 }
 
 /// The stored objects, for the few conditions that compare a write with another object.
@@ -32,6 +53,11 @@ pub enum Narrowed {
 }
 
 impl State {
+    /// An empty state, in which decisions follow `rules`.
+    pub fn under(rules: Rules) -> Self {
+        Self { rules, ..Self::default() }
+    }
+
     /// An empty state, in which these service accounts of `kube-system` have the controllers' bounds.
     pub fn with_controllers(controllers: Vec<String>) -> Self {
         Self { controllers, ..Self::default() }
@@ -46,7 +72,7 @@ impl State {
 
     /// Whether a NodeScope, or the default one, subtracts from what `identity` is granted.
     pub fn is_scoped(&self, identity: &Identity) -> bool {
-        self.scopes.hold_back(identity)
+        self.rules == Rules::Scoped && self.scopes.hold_back(identity)
     }
 
     /// Records that an object now reads as `object`, or is gone. Most resources change nothing.
@@ -63,7 +89,7 @@ impl State {
             ("", "pods") => {
                 return self
                     .pods
-                    .set(namespace, name, object)
+                    .set(self.rules, namespace, name, object)
                     .map_or(Narrowed::Nobody, Narrowed::Node);
             }
             (kind::OWN_GROUP, node_scope::RESOURCE) => self.scopes.set(name, object),

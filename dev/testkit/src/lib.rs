@@ -23,3 +23,4 @@ pub mod process;
 pub mod registry;
 pub mod stock;
 pub mod wait;
+pub mod webhook;

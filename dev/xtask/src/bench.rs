@@ -3,6 +3,7 @@
 mod decision;
 mod gate;
 mod pods;
+mod reach;
 mod rollout;
 mod start_up;
 
@@ -25,6 +26,8 @@ pub(crate) enum Benchmark {
     Pods(pods::Arguments),
     /// Time of one authorization decision in a large cluster. It has no peer.
     Decision,
+    /// Time of `bulkhead reach` on a snapshot of a large cluster. It has no peer.
+    Reach(reach::Arguments),
     /// Time to bind a large Deployment to simulated nodes, and the cost of idling. Needs root.
     Rollout(rollout::Arguments),
     /// Time to /readyz and resident memory of an empty control plane. Needs root.
@@ -36,6 +39,7 @@ pub(crate) fn run(benchmark: &Benchmark) -> Result<()> {
         Benchmark::Gate(arguments) => gate::run(arguments),
         Benchmark::Pods(arguments) => pods::run(arguments),
         Benchmark::Decision => decision::run(),
+        Benchmark::Reach(arguments) => reach::run(arguments),
         Benchmark::Rollout(arguments) => rollout::run(arguments),
         Benchmark::StartUp(arguments) => start_up::run(arguments),
     }

@@ -29,7 +29,7 @@ pub(super) const RESOURCES: [&str; 4] =
     ["clusterrolebindings", "rolebindings", "clusterroles", "roles"];
 
 /// Stock's defaults and [`usage_reader`], with the roles that aggregate it filled already.
-pub(super) fn defaults(stock_controllers: bool) -> impl Iterator<Item = Value> {
+pub fn defaults(stock_controllers: bool) -> impl Iterator<Item = Value> {
     let mut all = Vec::from_iter(stock(stock_controllers).chain([usage_reader()]));
     for name in LADDER {
         let index = all.iter().position(|role| role.name() == name).expect("stock has this role");

@@ -47,7 +47,7 @@ pub(crate) fn put_into(kubeconfig: &Path, credential: &Credential) {
     set_user(kubeconfig, user(credential));
 }
 
-fn set_user(kubeconfig: &Path, user: Value) {
+pub(crate) fn set_user(kubeconfig: &Path, user: Value) {
     let mut document = read(kubeconfig);
     document["users"][0]["user"] = user;
     fs::write(kubeconfig, document.to_string()).unwrap();

@@ -25,6 +25,7 @@ mod manual;
 mod node_scopes;
 mod ordinary_user;
 mod pods;
+mod reach;
 mod revocation;
 mod secrets;
 mod stopping;

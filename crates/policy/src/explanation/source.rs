@@ -62,7 +62,7 @@ impl Source {
 }
 
 impl Reference {
-    fn new(kind: &str, namespace: &str, name: &str) -> Self {
+    pub(crate) fn new(kind: &str, namespace: &str, name: &str) -> Self {
         let scope = if namespace.is_empty() { "Cluster" } else { "" };
         let (namespace, name) = (namespace.to_owned(), name.to_owned());
         Self { kind: format!("{scope}{kind}"), namespace, name }

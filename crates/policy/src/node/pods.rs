@@ -7,6 +7,8 @@ use objects::meta::Meta;
 use objects::pod::{self, Referent};
 use serde_json::Value;
 
+use crate::Rules;
+
 /// What a pod can use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Use {
@@ -47,7 +49,7 @@ pub(crate) struct Pod {
 }
 
 impl Pod {
-    fn read(object: &Value) -> Option<Self> {
+    fn read(rules: Rules, object: &Value) -> Option<Self> {
         let node = Some(object.text("/spec/nodeName")).filter(|node| !node.is_empty())?;
         let referenced = pod::references(object).into_iter().map(|reference| match reference.to {
             Referent::Secret => (Use::Secret, reference.name),
@@ -62,10 +64,10 @@ impl Pod {
                 Some((Use::DeviceClaim, claim["resourceClaimName"].as_str()?.to_owned()))
             });
         let account = (Use::ServiceAccount, object.text("/spec/serviceAccountName").to_owned());
-        let uses = if pod::is_finished(object) {
-            Vec::new()
-        } else {
+        let uses = if rules.serve(pod::is_finished(object)) {
             referenced.chain(devices).chain([account]).chain(controller(object)).collect()
+        } else {
+            Vec::new()
         };
         let audiences = (object.items("/spec/volumes").iter())
             .flat_map(|volume| volume.items("/projected/sources"))
@@ -89,11 +91,12 @@ impl Pods {
     /// Stores or removes a pod, and names the node whose links that may have cut.
     pub(crate) fn set(
         &mut self,
+        rules: Rules,
         namespace: &str,
         name: &str,
         object: Option<&Value>,
     ) -> Option<String> {
-        let new = object.and_then(Pod::read);
+        let new = object.and_then(|object| Pod::read(rules, object));
         if self.get(namespace, name) == new.as_ref() {
             return None;
         }

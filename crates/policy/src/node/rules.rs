@@ -4,9 +4,9 @@ use objects::enrolment::{ENROLMENTS, GROUP as BULKHEAD};
 use objects::placement::Taint;
 use objects::volumes::local::DISCARD_FIELD;
 
-use super::Owners;
 use super::pods::Use;
-use crate::{Change, Condition, Grant, Refusal, Request, Resource, State};
+use super::{Owners, stock};
+use crate::{Change, Condition, Grant, Refusal, Request, Resource, Rules, State};
 
 const AUTHORIZATION: &str = "authorization.k8s.io";
 const CERTIFICATES: &str = "certificates.k8s.io";
@@ -21,7 +21,10 @@ type Verdict = Result<(Grant, Vec<Condition>), Refusal>;
 
 /// Whether the table alone decides, so that no role can add to it. These are the writes that
 /// would let a node draw other pods, and with them other Secrets, to itself, or outlive its end.
-pub(crate) fn is_bounded(request: &Request, target: &Resource) -> bool {
+pub(crate) fn is_bounded(rules: Rules, request: &Request, target: &Resource) -> bool {
+    if rules == Rules::Stock {
+        return stock::restricts(target) && !request.is_read();
+    }
     let guarded = matches!(
         (target.group.as_str(), target.resource.as_str(), target.subresource.as_str()),
         ("", "pods" | "nodes" | "events" | "bindings", _)
@@ -86,6 +89,9 @@ pub(crate) fn rule(state: &State, node: &str, request: &Request, target: &Resour
         ("", "nodes", "", "create") => {
             allow([vec![named_in_body()], own_node(node, given_on_creation(state, node))].concat())
         }
+        ("", "nodes", "" | "status", "update" | "patch") if state.rules == Rules::Stock => {
+            ask.own_name(stock::own_node())
+        }
         ("", "nodes", "" | "status", "update" | "patch") => ask.own_name(own_node(node, vec![])),
         (STORAGE, "csinodes", "", "create") => allow(vec![named_in_body()]),
         (COORDINATION, "leases", "", "create") if is_lease_namespace => {
@@ -129,7 +135,7 @@ pub(crate) fn rule(state: &State, node: &str, request: &Request, target: &Resour
             allow(vec![])
         }
 
-        _ if is_bounded(request, target) => Err(Refusal::NeverForNodes),
+        _ if is_bounded(state.rules, request, target) => Err(Refusal::NeverForNodes),
         _ => Err(Refusal::NoGrant),
     }
 }

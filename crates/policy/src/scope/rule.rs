@@ -90,7 +90,7 @@ impl crate::Resource {
 }
 
 /// Whether a rule's `read` decides the request, and not its `write`.
-pub(super) fn is_read(request: &Request) -> bool {
+pub(crate) fn is_read(request: &Request) -> bool {
     match &request.target {
         Target::Path(_) => matches!(request.verb.as_str(), "get" | "head"),
         Target::Resource(target) => request.is_read() && !target.is_stream(),

@@ -4,4 +4,5 @@
 mod cluster;
 mod nodes;
 mod rbac;
+mod reach;
 mod scopes;

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 const SOUND: &str = "the certificate's parameters are sound";
 
-/// A folder with `ca.crt`, `serving.crt`, `serving.key`, `tokens.key` and `tokens.pub`.
+/// A folder with `ca.crt`, `ca.key`, `serving.crt`, `serving.key`, `tokens.key` and `tokens.pub`.
 pub(crate) struct Keys {
     authority: CertifiedIssuer<'static, KeyPair>,
     folder: TempDir,
@@ -29,6 +29,7 @@ impl Keys {
         let [certificate, key] = keys.issue(&named("stock", "tests", &["127.0.0.1", "localhost"]));
         let tokens = new_key();
         keys.write("ca.crt", &keys.authority.pem());
+        keys.write("ca.key", &keys.authority.key().serialize_pem());
         keys.write("serving.crt", &certificate);
         keys.write("serving.key", &key);
         keys.write("tokens.key", &tokens.serialize_pem());

@@ -1,0 +1,147 @@
+//! Makes a snapshot of manifests, as they would be on a new cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use objects::edit::Edit;
+use objects::meta::Meta;
+use policy::reach::{Origin, Snapshot, account_of};
+use serde_json::Value;
+
+use super::listing;
+use super::progress::Progress;
+use crate::manifests::{self, Depth, Manifest, Place};
+
+/// A file of this size is first tried as a dump of a cluster, which is never all in memory as objects.
+const LARGE: usize = 4 << 20;
+
+pub(super) fn title(paths: &[PathBuf]) -> String {
+    Vec::from_iter(paths.iter().map(|path| manifests::name_of(path))).join(", ")
+}
+
+pub(super) fn read(
+    paths: &[PathBuf],
+    namespace: Option<&str>,
+    progress: &mut Progress,
+) -> Result<Snapshot> {
+    let mut snapshot = Snapshot::new(Origin::Files);
+    apiserver::default_roles(true).for_each(|object| snapshot.add(object));
+    let mut all = Vec::new();
+    for path in paths {
+        let mut count = 0;
+        for file in manifests::files(path, Depth::Recursive)? {
+            let (name, mut bytes) = (manifests::name_of(&file), Vec::new());
+            manifests::open(&file)?
+                .read_to_end(&mut bytes)
+                .map_err(manifests::unreadable(&file))?;
+            let rest = match stream(&name, &bytes, &mut snapshot, progress) {
+                Some((added, rest)) => {
+                    count += added;
+                    rest
+                }
+                None => manifests::parse(&name, &bytes)?,
+            };
+            count += rest.len();
+            all.extend(rest);
+        }
+        ensure!(count > 0, "{} holds no object", manifests::name_of(path));
+    }
+    settle_namespaces(&mut all, namespace, &mut snapshot);
+    all.into_iter().for_each(|manifest| snapshot.add(manifest.object));
+    Ok(snapshot)
+}
+
+/// Adds those items of a large JSON list that have a namespace, and gives their number and the
+/// others. If it turns out to be no such list, no harm is done by adding them again.
+fn stream(
+    file: &Arc<str>,
+    bytes: &[u8],
+    snapshot: &mut Snapshot,
+    progress: &mut Progress,
+) -> Option<(usize, Vec<Manifest>)> {
+    let (mut added, mut rest) = (0, Vec::new());
+    let take = |object: Value| {
+        if object.text("/apiVersion").is_empty()
+            || object.text("/kind").is_empty()
+            || object.has("/items")
+        {
+            return Err("it is for the general reader");
+        }
+        if object.namespace().is_empty() {
+            rest.push(Manifest { place: Place { file: Arc::clone(file), line: 1 }, object });
+        } else {
+            snapshot.add(object);
+            added += 1;
+            progress.show(format_args!("Reading objects: {added}"));
+        }
+        Ok(())
+    };
+    (bytes.len() >= LARGE).then(|| listing::read(bytes, take))?.ok()?;
+    Some((added, rest))
+}
+
+/// Gives a namespace to every object that has none. `helm template` often leaves it out of a
+/// workload while a binding has it, and a wrong guess would cut the one off from the other.
+fn settle_namespaces(all: &mut [Manifest], given: Option<&str>, snapshot: &mut Snapshot) {
+    let hints = hints(all);
+    let everywhere: BTreeSet<_> = hints.values().flatten().cloned().collect();
+    let mut told = BTreeSet::new();
+    for manifest in all.iter_mut().filter(|it| it.object.namespace().is_empty()) {
+        let file = &manifest.place.file;
+        let hinted = hints.get(file).unwrap_or(&everywhere);
+        let namespace = given.or(hinted.first().map(String::as_str)).unwrap_or("default");
+        if account_of(&manifest.object).is_some()
+            && !hinted.is_empty()
+            && told.insert(Arc::clone(file))
+        {
+            let these = format!("the objects in {file} that name no namespace");
+            match given {
+                Some(_) if hinted.contains(namespace) => {}
+                Some(_) => snapshot.gap(format!(
+                    "{these} are put in {namespace:?}, but bindings expect them in one of {hinted:?}"
+                )),
+                None if hinted.len() > 1 => snapshot.gap(format!(
+                    "{these} could be in any of {hinted:?}; say which with --namespace"
+                )),
+                None => snapshot.note(format!(
+                    "By their bindings, {these} are taken to be in {namespace:?}."
+                )),
+            }
+        }
+        // Where a kind has no namespace, it is not looked at.
+        manifest.object.set("/metadata/namespace", namespace);
+    }
+}
+
+/// For each file, the namespaces in which bindings expect those of its accounts that have none.
+fn hints(all: &[Manifest]) -> BTreeMap<Arc<str>, BTreeSet<String>> {
+    let placed: BTreeSet<_> = (all.iter())
+        .filter_map(|it| Some((it.object.namespace(), account_of(&it.object)?)))
+        .collect();
+    let mut expected: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for subject in all.iter().flat_map(|it| it.object.items("/subjects")) {
+        let (namespace, name) = (subject.text("/namespace"), subject.text("/name"));
+        if subject["kind"] == "ServiceAccount" && !namespace.is_empty() {
+            expected.entry(name).or_default().insert(namespace);
+        }
+    }
+    let mut hints: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for Manifest { place, object } in all.iter().filter(|it| it.object.namespace().is_empty()) {
+        let Some((name, namespaces)) = account_of(object).and_then(|it| expected.get_key_value(it))
+        else {
+            continue;
+        };
+        // A binding whose account is there with its namespace is less likely to mean this one.
+        let mut likely =
+            Vec::from_iter(namespaces.iter().filter(|it| !placed.contains(&(**it, *name))));
+        if likely.is_empty() {
+            likely.extend(namespaces);
+        }
+        let hinted = hints.entry(Arc::clone(&place.file)).or_default();
+        hinted.extend(likely.into_iter().map(|namespace| (*namespace).to_owned()));
+    }
+    hints
+}

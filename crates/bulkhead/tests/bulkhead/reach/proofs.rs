@@ -1,0 +1,93 @@
+//! Every kind of step, carried out on stock Kubernetes.
+//!
+//! Each [trial](trials) has a namespace and a node of its own, with one pod there. The test holds
+//! that node's certificate, and gets the pod's token with it. No container runs: a server that the
+//! test starts stands in for the kubelets, and records what reaches it.
+
+mod scene;
+mod trials;
+
+use std::fs;
+
+use objects::meta::Meta;
+use serde_json::{Value, json};
+use testkit::need;
+
+use self::scene::{Scene, Stage, pod_spec};
+use self::trials::TRIALS;
+use super::{findings, node, report};
+
+#[test]
+fn every_predicted_step_works_on_stock_and_none_works_without_its_grant() {
+    let stage = need!(Stage::start());
+    let scenes = Vec::from_iter(TRIALS.iter().map(|trial| Scene::set(&stage, trial)));
+    let auditor = stage.stock.kubeconfig_for("auditor", "system:masters");
+    let judge = || report(&[&"--kubeconfig", &auditor]);
+
+    let before = judge();
+    assert_eq!(before["rules"], "stock");
+    for (trial, scene) in TRIALS.iter().zip(&scenes) {
+        assert_eq!(findings(&before["stock"], trial.name), [], "{}", trial.name);
+        assert_eq!((trial.request)(scene).status, 403, "{}", trial.name);
+    }
+    assert_eq!(stage.server.take_asked(), []);
+    // The pod that eviction will bring is known to fit already.
+    assert_ne!(node(&before["stock"], "evict")["schedulable"], json!([]));
+
+    TRIALS.iter().zip(&scenes).for_each(|(trial, scene)| scene.grant(trial));
+    let after = judge();
+    for trial in TRIALS {
+        let found = findings(&after["stock"], trial.name);
+        assert!(found.contains(&(trial.level, trial.kind)), "{}: {found:?}", trial.name);
+        assert_eq!(node(&after["stock"], trial.name)["verdict"], trial.level, "{}", trial.name);
+    }
+    for (trial, scene) in TRIALS.iter().zip(&scenes) {
+        eprintln!("carrying out {}", trial.name);
+        let reply = testkit::wait::until_some("the grant to hold", || {
+            Some((trial.request)(scene)).filter(|reply| reply.status != 403)
+        });
+        (trial.proof)(scene, &reply);
+    }
+
+    certificate_alone(&stage, judge);
+    only_read_and_no_contents(&stage);
+}
+
+/// What the rules for nodes give without any role, on stock and not when scoped.
+fn certificate_alone(stage: &Stage, judge: impl Fn() -> Value) {
+    let scene = Scene::bare(stage, "alone");
+    let verdicts = || {
+        let report = judge();
+        ["stock", "scoped"].map(|rules| node(&report[rules], "alone").text("/verdict").to_owned())
+    };
+    let mut tokenless = pod_spec("boss", "alone");
+    tokenless["automountServiceAccountToken"] = false.into();
+    let pod = scene.create_pod("tokenless", &tokenless);
+    assert_eq!(verdicts(), ["contained"; 2]);
+    assert_eq!(scene.ask_for_token(&pod).status, 403);
+
+    let pod = scene.create_pod("finished", &pod_spec("boss", "alone"));
+    let path = scene.path("pods/finished");
+    stage.admin.merge(&format!("{path}/status"), &json!({"status": {"phase": "Succeeded"}})).ok();
+    assert_eq!(verdicts(), ["admin", "contained"]);
+    scene.assert_admin(&scene.token_of(&pod));
+    stage.admin.delete(&path).ok();
+
+    scene.create_workload("daemonsets", &json!({"gpu": "true"}));
+    assert_eq!(verdicts(), ["admin", "contained"]);
+    scene.node.merge("/api/v1/nodes/alone", &json!({"metadata": {"labels": {"gpu": "true"}}})).ok();
+    stage.admin.delete(&scene.path("pods/tokenless?gracePeriodSeconds=0")).ok();
+    scene.take_boss();
+}
+
+fn only_read_and_no_contents(stage: &Stage) {
+    let log = fs::read_to_string(stage.audit_log()).unwrap();
+    let events =
+        Vec::from_iter(log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
+    assert!(events.iter().all(|event| ["get", "list"].contains(&event.text("/verb"))));
+    let of_secrets = events.iter().filter(|event| event["objectRef"]["resource"] == "secrets");
+    let sent = Vec::from_iter(of_secrets.flat_map(|event| event.items("/responseObject/items")));
+    assert!(!sent.is_empty());
+    assert!(sent.iter().all(|secret| secret.name() == "boss" && !secret.has("/data")), "{sent:?}");
+    assert!(!log.contains(scene::CANARY));
+}
