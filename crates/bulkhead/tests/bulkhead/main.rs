@@ -27,6 +27,7 @@ mod network;
 mod node_scopes;
 mod ordinary_user;
 mod pods;
+mod reach;
 mod revocation;
 mod secrets;
 mod several_machines;
