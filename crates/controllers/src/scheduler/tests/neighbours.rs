@@ -42,7 +42,7 @@ fn db_on(node: &str, spec: Value) -> Value {
 fn homes_on(nodes: &[Value], placed: &[Value], spec: &Value, count: usize) -> String {
     let replicas: Vec<_> = (0..count).map(|n| pod(&n.to_string(), spec.clone())).collect();
     let home = |verdict: &Verdict| match verdict {
-        Verdict::Bind { node } => node.clone(),
+        Verdict::Bind { node } | Verdict::Select { node, .. } => node.clone(),
         Verdict::Unschedulable { .. } => "-".to_owned(),
     };
     let plan = cluster(nodes, &[placed, &replicas].concat()).plan();
