@@ -1,12 +1,17 @@
 //! Benchmarks that measure Bulkhead and stock Kubernetes in the same run.
 
+mod compare;
 mod decision;
 mod gate;
+mod load;
 mod pods;
 mod reach;
 mod rollout;
+mod scale;
 mod start_up;
 
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -19,6 +24,8 @@ const NO_STOCK: &str = "stock is missing; scripts/test installs it";
 
 #[derive(Subcommand)]
 pub(crate) enum Benchmark {
+    /// Start-up, memory and the cost of each kind of request, held to their targets. Needs root.
+    Compare(compare::Arguments),
     /// Synced writes a second and memory of the gate and of etcd, and the gate's file under a
     /// million overwrites. Needs root.
     Gate(gate::Arguments),
@@ -30,17 +37,21 @@ pub(crate) enum Benchmark {
     Reach(reach::Arguments),
     /// Time to bind a large Deployment to simulated nodes, and the cost of idling. Needs root.
     Rollout(rollout::Arguments),
+    /// One server under thousands of simulated agents, and their return after a restart. Needs root.
+    Scale(scale::Arguments),
     /// Time to /readyz and resident memory of an empty control plane. Needs root.
     StartUp(start_up::Arguments),
 }
 
 pub(crate) fn run(benchmark: &Benchmark) -> Result<()> {
     match benchmark {
+        Benchmark::Compare(arguments) => compare::run(arguments),
         Benchmark::Gate(arguments) => gate::run(arguments),
         Benchmark::Pods(arguments) => pods::run(arguments),
         Benchmark::Decision => decision::run(),
         Benchmark::Reach(arguments) => reach::run(arguments),
         Benchmark::Rollout(arguments) => rollout::run(arguments),
+        Benchmark::Scale(arguments) => scale::run(arguments),
         Benchmark::StartUp(arguments) => start_up::run(arguments),
     }
 }
@@ -61,6 +72,15 @@ impl Binary {
             .context("the benchmark runs in a network namespace, which needs root")?;
         Ok(binary)
     }
+}
+
+/// Says how far a long run has come, apart from its figures.
+fn progress(news: impl Display) {
+    let _ = writeln!(io::stderr(), "{news}");
+}
+
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "MISSED" }
 }
 
 fn idle(time: Duration) {

@@ -15,6 +15,12 @@ use super::{Binary, MEBIBYTE, NO_STOCK, idle};
 pub(crate) struct Arguments {
     #[command(flatten)]
     binary: Binary,
+    #[command(flatten)]
+    starts: Starts,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Starts {
     /// How many times to start each. The medians are printed.
     #[arg(long, default_value = "3")]
     runs: NonZeroUsize,
@@ -25,34 +31,41 @@ pub(crate) struct Arguments {
 
 /// One start.
 #[derive(Clone, Copy)]
-struct Sample {
-    seconds: f64,
-    mebibytes: f64,
+pub(super) struct Sample {
+    pub(super) seconds: f64,
+    pub(super) mebibytes: f64,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<()> {
     let binary = arguments.binary.isolated()?;
-    let settle = Duration::from_secs(arguments.settle);
-    let (mut ours, mut server, mut whole) = (Vec::new(), Vec::new(), Vec::new());
-    for _ in 0..arguments.runs.get() {
-        ours.push(start_bulkhead(&binary, settle));
-        let stock = start_stock(settle).context(NO_STOCK)?;
-        server.push(stock[0]);
-        whole.push(stock[1]);
-    }
-
-    let ours = median(&ours);
+    let [ours, server, whole] = arguments.starts.measure(&binary)?;
     let mut out = io::stdout().lock();
     writeln!(out, "{:44}{:>10}{:>13}{:>10}{:>10}", "", "ready", "resident", "time", "memory")?;
     for (name, Sample { seconds, mebibytes }) in [
         ("bulkhead up --no-node", ours),
-        ("etcd and kube-apiserver", median(&server)),
-        ("those, the controller manager and scheduler", median(&whole)),
+        ("etcd and kube-apiserver", server),
+        ("those, the controller manager and scheduler", whole),
     ] {
         let (time, memory) = (seconds / ours.seconds, mebibytes / ours.mebibytes);
         writeln!(out, "{name:44}{seconds:8.3} s{mebibytes:9.1} MiB{time:9.1}×{memory:9.1}×")?;
     }
-    Ok(writeln!(out, "Medians of {} runs; memory {settle:?} after ready.", arguments.runs)?)
+    let Starts { runs, settle } = arguments.starts;
+    Ok(writeln!(out, "Medians of {runs} runs; memory {settle} s after ready.")?)
+}
+
+impl Starts {
+    /// The medians of Bulkhead, of stock's store and server, and of its whole control plane.
+    pub(super) fn measure(&self, binary: &Path) -> Result<[Sample; 3]> {
+        let settle = Duration::from_secs(self.settle);
+        let (mut ours, mut server, mut whole) = (Vec::new(), Vec::new(), Vec::new());
+        for _ in 0..self.runs.get() {
+            ours.push(start_bulkhead(binary, settle));
+            let stock = start_stock(settle).context(NO_STOCK)?;
+            server.push(stock[0]);
+            whole.push(stock[1]);
+        }
+        Ok([ours, server, whole].map(|samples| median(&samples)))
+    }
 }
 
 fn start_bulkhead(binary: &Path, settle: Duration) -> Sample {
