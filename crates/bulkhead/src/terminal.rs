@@ -105,7 +105,8 @@ mod tests {
     #[test]
     fn json_is_escaped_and_keeps_its_meaning() {
         let text = serde_json::json!("船\u{9b}\u{202e}\u{2028}\x1b\x7f");
-        let line = escaped(&text.to_string());
+        let json = text.to_string();
+        let line = escaped(&json);
         assert_eq!(harmless(&line), line);
         assert_eq!(serde_json::from_str::<serde_json::Value>(&line).unwrap(), text);
     }

@@ -72,11 +72,11 @@ pub(super) async fn read(
             count += 1;
             progress.show(format_args!("Reading {resource}: {count}"));
         };
+        let is_optional = version == OWN && origin != Origin::Bulkhead;
         match list(client, version, resource, take).await? {
-            Some(refusal) if version == OWN && origin != Origin::Bulkhead => {
-                if refusal.status != StatusCode::NOT_FOUND {
-                    snapshot.note(format!("The scoped verdict is without NodeScopes: {refusal}"));
-                }
+            Some(refusal) if is_optional && refusal.status == StatusCode::NOT_FOUND => {}
+            Some(refusal) if is_optional => {
+                snapshot.note(format!("The scoped verdict is without NodeScopes: {refusal}"));
             }
             Some(refusal) => snapshot.gap(format!("cannot list {resource}: {refusal}")),
             None => {}

@@ -140,21 +140,25 @@ pub(crate) fn rule(state: &State, node: &str, request: &Request, target: &Resour
             ask.owned(&index.discards, vec![Condition::DiscardedOn(node.to_owned())])
         }
 
-        // What all nodes share.
-        ("", "services", "", "get" | "list" | "watch")
-        | ("", "endpoints", "", "get")
-        | ("discovery.k8s.io", "endpointslices", "", "get" | "list" | "watch")
-        | (BULKHEAD, "nodepeers", "", "get" | "list" | "watch")
-        | (STORAGE, "csidrivers", "", "get" | "list" | "watch")
-        | ("node.k8s.io", "runtimeclasses", "", "get" | "list" | "watch")
-        | ("authentication.k8s.io", "tokenreviews", "", "create")
-        | (AUTHORIZATION, "subjectaccessreviews" | "localsubjectaccessreviews", "", "create") => {
-            allow(vec![])
-        }
-
+        _ if is_shared(request, target) => allow(vec![]),
         _ if is_bounded(state.rules, request, target) => Err(Refusal::NeverForNodes),
         _ => Err(Refusal::NoGrant),
     }
+}
+
+/// What all nodes may ask for alike.
+fn is_shared(request: &Request, target: &Resource) -> bool {
+    matches!(
+        (&*target.group, &*target.resource, &*target.subresource, &*request.verb),
+        ("", "services", "", "get" | "list" | "watch")
+            | ("", "endpoints", "", "get")
+            | ("discovery.k8s.io", "endpointslices", "", "get" | "list" | "watch")
+            | (BULKHEAD, "nodepeers", "", "get" | "list" | "watch")
+            | (STORAGE, "csidrivers", "", "get" | "list" | "watch")
+            | ("node.k8s.io", "runtimeclasses", "", "get" | "list" | "watch")
+            | ("authentication.k8s.io", "tokenreviews", "", "create")
+            | (AUTHORIZATION, "subjectaccessreviews" | "localsubjectaccessreviews", "", "create")
+    )
 }
 
 /// One node's request, and the ways in which its target can be that node's.
