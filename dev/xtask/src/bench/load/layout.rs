@@ -97,8 +97,9 @@ impl Layout {
             }
             let deployment = manifests::deployment(&name, self.replicas(team, app));
             let deployment = admin.create(&apps("deployments"), &deployment).await?;
-            let set = admin.create(&apps("replicasets"), &manifests::replica_set(&deployment));
-            owners.push(manifests::owner("ReplicaSet", &set.await?));
+            let set = manifests::replica_set(&deployment);
+            let set = admin.create(&apps("replicasets"), &set).await?;
+            owners.push(manifests::owner("ReplicaSet", &set));
         }
         Ok(Team(owners))
     }
