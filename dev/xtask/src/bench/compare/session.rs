@@ -127,13 +127,14 @@ impl Server<'_> {
         request: impl AsyncFn(usize) -> Result<T>,
     ) -> Result<Cost> {
         let used = || self.processes.iter().map(|process| process.cpu_time()).sum::<Duration>();
-        let timed = async |number| {
+        let request = &request;
+        let timed = |number| async move {
             let start = Instant::now();
             request(number).await.map(|_| start.elapsed())
         };
         record.take_throttled();
         let (before, start) = (used(), Instant::now());
-        let answers = in_parallel(count, at_once, |number| timed(number)).await?;
+        let answers = in_parallel(count, at_once, timed).await?;
         let per_second = count as f64 / start.elapsed().as_secs_f64();
         eventually(async || record.awaited_events() == 0).await;
         let cpu_milliseconds = (used() - before).as_secs_f64() * 1000.0 / count as f64;

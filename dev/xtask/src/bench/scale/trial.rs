@@ -133,7 +133,7 @@ impl Trial<'_> {
                 let roots = admin.list(roots).await?.items();
                 done.store(ready + untainted, Relaxed);
                 if ready + untainted == deployments + layout.nodes
-                    && slices > layout.services
+                    && slices >= layout.services
                     && roots >= layout.teams()
                 {
                     return Ok(());
