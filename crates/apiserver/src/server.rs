@@ -40,6 +40,8 @@ pub struct Config {
     pub install: Vec<Value>,
     /// The controllers' service accounts in `kube-system`, which the policy bounds.
     pub controllers: Vec<String>,
+    /// What nodes' pod ranges are cut from, so that no node may claim an address in it.
+    pub pod_range: ipnet::Ipv4Net,
     /// Whether to install the roles and bindings that stock's scheduler and controller manager
     /// expect. Those from an earlier start are removed if not, as are any that `install` has lost.
     pub stock_controllers: bool,
@@ -63,6 +65,7 @@ impl Config {
             sealing_keys: Vec::new(),
             install: Vec::new(),
             controllers: Vec::new(),
+            pod_range: objects::ranges::PODS,
             stock_controllers: false,
             history: HistoryLimits::default(),
             event_lifetime,
@@ -128,6 +131,7 @@ impl Server {
             install,
             stock_controllers,
             controllers,
+            pod_range,
             history,
             event_lifetime,
             audit,
@@ -141,8 +145,10 @@ impl Server {
                 .map_err(|cause| Error::Audit { folder: config.folder, cause })
         });
         let audit = audit.transpose()?.map(Arc::new);
+        let mut policy = policy::State::with_controllers(controllers);
+        policy.reserve_for_pods(pod_range);
         let (storage, feed) =
-            Storage::load(store, &authority, sealing_keys, history, controllers).await?;
+            Storage::load(store, &authority, sealing_keys, history, policy).await?;
         let shared = Arc::new(Shared {
             storage,
             authority,

@@ -79,7 +79,7 @@ impl Storage {
         authority: &Authority,
         sealing_keys: Vec<Keeper>,
         limits: HistoryLimits,
-        controllers: Vec<String>,
+        policy: policy::State,
     ) -> Result<(Arc<Self>, Feed), FeedError> {
         let (store, restored) = backup::mark::honour(store).await?;
         let sealing = Sealing::load(&*store, authority, authority.keepers(sealing_keys)).await?;
@@ -88,11 +88,7 @@ impl Storage {
             store,
             restored,
             codec: Codec::new(sealing, &catalog),
-            world: RwLock::new(World::new(
-                catalog,
-                limits,
-                policy::State::with_controllers(controllers),
-            )),
+            world: RwLock::new(World::new(catalog, limits, policy)),
             alarms: Arc::default(),
             applied: tokio::sync::watch::Sender::default(),
             freshness: Freshness::default(),

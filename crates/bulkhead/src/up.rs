@@ -19,7 +19,6 @@ mod sharing;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use apiserver::Server;
@@ -80,6 +79,7 @@ async fn up(arguments: &Arguments, manifests: Manifests, log: LevelFilter) -> Re
     let mut config = apiserver::Config::new(store.clone(), authority.clone());
     config.sealing_keys.clone_from(&location.sealing_key);
     controllers::enrol(&wanted, &mut config);
+    config.pod_range = arguments.pod_range;
     config.stock_controllers = arguments.no_controllers;
     config.audit = Some(arguments.access.audit(folder.audit()));
     config.webhook = webhook;
@@ -95,9 +95,8 @@ async fn up(arguments: &Arguments, manifests: Manifests, log: LevelFilter) -> Re
     let api = Api::new(kube::Client::new(server.connect_as_server(), "default"));
 
     endpoint.admit_administrator(&authority, &folder.admin_kubeconfig())?;
-    let grace = Duration::from_secs(arguments.node_grace);
     let controllers =
-        Controllers::start(wanted, candidate, &server, &api, &authority, grace).await?;
+        Controllers::start(wanted, candidate, &server, &api, &authority, arguments).await?;
     let agent = (!arguments.no_node).then(|| agent::Arguments {
         kubeconfig: folder.node_kubeconfig(),
         data_dir: folder.node(),

@@ -1,8 +1,9 @@
 //! What every controller runs on: observe, plan, apply.
 //!
-//! A [`watch`] feeds a [`Cache`] of projections. A [`Reconciler`] says which objects the news
-//! touches, and makes a [`Plan`] for each; [`reconcile()`] carries the plans out through the
-//! [`Api`], and holds each object back until the [`echo`] of its writes has come.
+//! A [`watch`] decodes an [`Outline`] of each object, and feeds a [`Cache`] of projections. A
+//! [`Reconciler`] says which objects the news touches, and makes a [`Plan`] for each;
+//! [`reconcile()`] carries the plans out through the [`Api`], and holds each object back until the
+//! [`echo`] of its writes has come.
 
 mod agenda;
 mod api;
@@ -13,6 +14,7 @@ mod echo;
 mod event;
 mod failure;
 mod list;
+mod outline;
 mod plan;
 mod reconcile;
 mod resource;
@@ -27,6 +29,7 @@ pub(crate) use self::cache::{Cache, Index, Update};
 pub(crate) use self::demand::Demand;
 pub(crate) use self::event::{Event, Recorder, Subject};
 pub(crate) use self::failure::Failure;
+pub(crate) use self::outline::Outline;
 pub(crate) use self::plan::{Action, Plan, Setback};
 pub(crate) use self::reconcile::{Reconciler, reconcile};
 pub(crate) use self::resource::{Key, Resource};

@@ -12,8 +12,11 @@ use objects::meta::Meta;
 use serde_json::Value;
 
 use self::budget::{Amount, Budget, Counts, Limit};
-use crate::control::{self, Api, Cache, Demand, Key, Plan, Reconciler, Resource, Update, Write};
+use crate::control::{
+    self, Api, Cache, Demand, Key, Outline, Plan, Reconciler, Resource, Update, Write,
+};
 use crate::labels::Labels;
+use crate::shared::Text;
 use crate::{Controller, Rule};
 
 const BUDGETS: Resource = Resource::v1("policy", "PodDisruptionBudget", "poddisruptionbudgets");
@@ -47,8 +50,9 @@ async fn run(api: Api) {
         let updates = api.watch(resource, "", |workload| Some(Workload::read(workload)));
         updates.map(move |update| News::Workload(resource, update)).boxed()
     });
-    let pods = api.watch(Resource::PODS, "", |pod| Some(Pod::read(pod))).map(News::Pod).boxed();
-    let others = stream::select_all(workloads.into_iter().chain([pods])).boxed();
+    let pods = api.watch_outline(Resource::PODS, "", &Pod::outline(), |pod| Some(Pod::read(pod)));
+    let others =
+        stream::select_all(workloads.into_iter().chain([pods.map(News::Pod).boxed()])).boxed();
     let (demand, budgets) = Demand::raised_by(&api, BUDGETS, |it| Some(Budget::read(it)), |_| true);
     let news = stream::select(budgets.map(News::Budget), demand.then(others)).boxed();
     control::reconcile(&api, Budgets::default(), news).await;
@@ -65,8 +69,8 @@ enum News {
 struct Owner {
     /// `None` for a kind that is not among [`SCALED`].
     resource: Option<&'static Resource>,
-    name: Box<str>,
-    uid: Box<str>,
+    name: Text,
+    uid: Text,
 }
 
 impl Owner {
@@ -88,6 +92,16 @@ struct Pod {
 }
 
 impl Pod {
+    fn outline() -> Outline {
+        Outline::of(&[
+            "/metadata/deletionTimestamp",
+            "/metadata/labels",
+            "/metadata/ownerReferences",
+            "/status/conditions/status",
+            "/status/conditions/type",
+        ])
+    }
+
     fn read(pod: &Value) -> Self {
         Self {
             labels: Labels::of(pod),
@@ -100,7 +114,7 @@ impl Pod {
 
 #[derive(PartialEq)]
 struct Workload {
-    uid: Box<str>,
+    uid: Text,
     replicas: i64,
     owner: Option<Owner>,
 }
@@ -192,9 +206,9 @@ impl Reconciler for Budgets {
         let (mut healthy, mut disrupted) = (0, BTreeSet::new());
         for (Key { name, .. }, pod) in pods.iter().filter(|(_, pod)| !pod.is_terminating) {
             let granted =
-                budget.disrupted.get(name).and_then(|it| it.checked_add(DELETION_TIME).ok());
+                budget.disrupted.get(&**name).and_then(|it| it.checked_add(DELETION_TIME).ok());
             if let Some(expiry) = granted.filter(|expiry| *expiry > now) {
-                disrupted.insert(name);
+                disrupted.insert(&**name);
                 plan.wake_at(expiry);
             } else if pod.is_ready {
                 healthy += 1;

@@ -10,7 +10,7 @@ pub(crate) mod slices;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use futures::stream::{self, BoxStream, StreamExt};
@@ -20,6 +20,8 @@ use self::backend::Backend;
 use self::service::Service;
 use crate::Rule;
 use crate::control::{Api, Cache, Demand, Key, Resource, Update};
+use crate::labels::Labels;
+use crate::shared::Text;
 
 const WATCH_SERVICES: Rule = Rule::new(&["list", "watch"], Resource::SERVICES);
 const WATCH_PODS: Rule = Rule::new(&["list", "watch"], Resource::PODS);
@@ -41,7 +43,8 @@ impl Directory {
         let read = |service: &Value| Some(Service::read(service));
         let (demand, services) =
             Demand::raised_by(api, Resource::SERVICES, read, Service::has_selector);
-        let pods = demand.then(api.watch(Resource::PODS, "", Backend::read));
+        let pods =
+            demand.then(api.watch_outline(Resource::PODS, "", &Backend::outline(), Backend::read));
         stream::select(services.map(Listing::Service), pods.map(Listing::Pod)).boxed()
     }
 
@@ -55,13 +58,18 @@ impl Directory {
                 self.pods.update(update);
                 touched.extend(self.services.iter().map(|(key, _)| key.clone()));
             }
-            Listing::Pod(update) => self.pods.apply(update, |pod, old, new| {
-                for (key, service) in self.services.in_namespace(&pod.namespace) {
-                    if old.into_iter().chain(new).any(|pod| service.selects(pod)) {
-                        touched.insert(key.clone());
-                    }
+            Listing::Pod(update) => self.pods.apply(update, |key, old, new| {
+                for pod in old.into_iter().chain(new) {
+                    touched.extend(selecting(&self.services, key, pod));
                 }
             }),
+        }
+    }
+
+    /// Adds the Services that have a pod on one of these nodes.
+    fn touch_users_of(&self, nodes: &HashSet<Text>, touched: &mut BTreeSet<Key>) {
+        for (key, pod) in self.pods.iter().filter(|(_, pod)| nodes.contains(&pod.node)) {
+            touched.extend(selecting(&self.services, key, pod));
         }
     }
 
@@ -79,8 +87,19 @@ impl Directory {
         key: &'a Key,
         service: &'a Service,
     ) -> impl Iterator<Item = (&'a Key, &'a Backend)> {
-        self.pods.in_namespace(&key.namespace).filter(|(_, pod)| service.selects(pod))
+        // Replicas have neighbouring names and the same labels, so one answer serves many.
+        let mut last: Option<(&Labels, bool)> = None;
+        self.pods.in_namespace(&key.namespace).filter(move |&(_, pod)| {
+            last.take_if(|(labels, _)| *labels != &pod.labels);
+            last.get_or_insert_with(|| (&pod.labels, service.selects(pod))).1
+        })
     }
+}
+
+/// The Services that select a pod.
+fn selecting(services: &Cache<Service>, key: &Key, pod: &Backend) -> impl Iterator<Item = Key> {
+    let services = services.in_namespace(&key.namespace);
+    services.filter(|(_, service)| service.selects(pod)).map(|(key, _)| key.clone())
 }
 
 /// Stands in the caches for what has been published, which is only ever compared.

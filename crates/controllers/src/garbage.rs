@@ -32,7 +32,13 @@ pub(crate) const CONTROLLER: Controller = Controller {
 async fn run(api: Api) {
     let (served, watcher) = (discovery::watch(&api), api.clone());
     let (roster, objects) = Roster::new(move |&resource: &Resource| {
-        watcher.watch_metadata(resource, "", |object| Some(Object::of(object)))
+        let project = |object: &serde_json::Value| Some(Object::of(object));
+        // The server has pods encoded whole, and would have to decode each to send less.
+        if resource == Resource::PODS {
+            watcher.watch_outline(resource, "", &Object::outline(), project)
+        } else {
+            watcher.watch_metadata(resource, "", project)
+        }
     });
     let objects = objects.map(|(resource, update)| News::Objects(resource, update));
     let news = stream::select(served.map(News::Served), objects);

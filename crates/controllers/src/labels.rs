@@ -4,13 +4,17 @@ use objects::meta::Meta;
 use objects::selector::LabelSelector;
 use serde_json::Value;
 
-/// Labels in one allocation, as `key=value,` for each: neither sign can be part of a label.
+use crate::shared::Text;
+
+/// Labels in one shared text, as `key=value,` for each: neither sign can be part of a label.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Labels(Box<str>);
+pub(crate) struct Labels(Text);
 
 impl Labels {
     pub(crate) fn of(object: &Value) -> Self {
-        Self(object.labels().flat_map(|(key, value)| [key, "=", value, ","]).collect())
+        let text: String =
+            object.labels().flat_map(|(key, value)| [key, "=", value, ","]).collect();
+        Self(text.as_str().into())
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {

@@ -22,6 +22,7 @@ mod quota;
 mod root_ca;
 mod scheduler;
 mod service_accounts;
+mod shared;
 mod token_secrets;
 mod volumes;
 mod workloads;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use ipnet::Ipv4Net;
 use kube::Client;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -75,7 +77,7 @@ pub fn all() -> Vec<Controller> {
 
 /// Whether a service account is a controller's, for which no other controller gets a token.
 fn is_controller(account: &Key) -> bool {
-    account.namespace == "kube-system" && all().iter().any(|it| it.name == account.name)
+    account.namespace == "kube-system" && all().iter().any(|it| account.name == it.name)
 }
 
 /// What controllers need to know that the API does not tell them.
@@ -87,6 +89,8 @@ pub struct Settings {
     pub signer: Arc<dyn Signer>,
     /// How long a node may be silent, or missing, before anything is done about it.
     pub node_grace: Duration,
+    /// What each node's range of pod addresses is cut from.
+    pub pod_range: Ipv4Net,
     /// Told of each denial, since a controller that has lost its role cannot record an Event.
     pub denials: mpsc::Sender<Denial>,
 }

@@ -16,6 +16,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use objects::meta::Meta;
 
@@ -24,7 +25,10 @@ use self::liveness::Liveness;
 use self::node::{Node, Readiness};
 use self::pod::Pod;
 use self::ranges::Ranges;
-use crate::control::{self, Api, Cache, Index, Key, Plan, Reconciler, Resource, Update, Write};
+use crate::control::{
+    self, Api, Cache, Demand, Index, Key, Plan, Reconciler, Resource, Update, Write,
+};
+use crate::shared::Text;
 use crate::{Controller, Rule, Settings};
 
 const NAME: &str = "node-controller";
@@ -45,12 +49,23 @@ pub(crate) const CONTROLLER: Controller = Controller {
 
 async fn run(api: Api, settings: Settings) {
     let renewal = |lease: &serde_json::Value| Some(lease.text("/spec/renewTime").to_owned());
+    let demand = Demand::default();
+    let pods =
+        demand.clone().then(api.watch_outline(Resource::PODS, "", &Pod::outline(), Pod::read));
+    let node = move |node: &serde_json::Value| {
+        let node = Node::read(node);
+        if node.troubles_pods() {
+            demand.raise();
+        }
+        Some(node)
+    };
     let news = stream::select_all([
         api.watch(LEASES, "metadata.namespace=kube-node-lease", renewal).map(News::Lease).boxed(),
-        api.watch(Resource::NODES, "", |node| Some(Node::read(node))).map(News::Node).boxed(),
-        api.watch(Resource::PODS, "", Pod::read).map(News::Pod).boxed(),
+        api.watch(Resource::NODES, "", node).map(News::Node).boxed(),
+        pods.map(News::Pod).boxed(),
     ]);
-    control::reconcile(&api, Nodes::new(settings.node_grace), news.boxed()).await;
+    control::reconcile(&api, Nodes::new(settings.node_grace, settings.pod_range), news.boxed())
+        .await;
 }
 
 enum News {
@@ -70,7 +85,7 @@ struct Nodes {
     leases: Cache<String>,
     nodes: Cache<Node>,
     pods: Cache<Pod>,
-    tenants: Index<String>,
+    tenants: Index<Text>,
     clock: Clock,
     liveness: Liveness,
     ranges: Ranges,
@@ -79,8 +94,9 @@ struct Nodes {
 }
 
 impl Nodes {
-    fn new(grace: Duration) -> Self {
-        let (leases, nodes, pods, tenants, ranges, exposed) = Default::default();
+    fn new(grace: Duration, pod_range: Ipv4Net) -> Self {
+        let (leases, nodes, pods, tenants, exposed) = Default::default();
+        let ranges = Ranges::within(pod_range);
         let (clock, liveness) = (Clock::new(grace / 4), Liveness::new(grace));
         Self { leases, nodes, pods, tenants, clock, liveness, ranges, exposed }
     }
@@ -93,7 +109,7 @@ impl Nodes {
     ) -> Vec<String> {
         let (now, mut heard) = (self.clock.now(), Vec::new());
         self.nodes.apply(update, |Key { name, .. }, old, new| {
-            touched.insert(Target::Node(name.clone()));
+            touched.insert(Target::Node(name.to_string()));
             if old.map(Node::bearing_on_pods) != new.map(Node::bearing_on_pods) {
                 touched.extend(self.tenants.get(name).cloned().map(Target::Pod));
             }
@@ -101,7 +117,7 @@ impl Nodes {
                 self.liveness.forget(name);
                 touched.extend(self.ranges.release(name).map(Target::Node));
             } else if old.zip(new).is_some_and(|(old, new)| new.has_reported_since(old)) {
-                heard.push(name.clone());
+                heard.push(name.to_string());
             }
             if let Some(new) = new {
                 self.liveness.track(name, new.readiness, now);
@@ -122,7 +138,10 @@ impl Nodes {
         }
         let range = node.ranges.is_empty().then(|| self.ranges.reserve(name));
         if range == Some(None) {
-            let message = format!("No pod range is left in {}; delete unused Nodes", ranges::ALL);
+            let message = format!(
+                "No pod range is left in {}; delete unused Nodes, or widen --pod-range",
+                self.ranges.all
+            );
             plan.note(node.subject(&key).warning("CIDRNotAvailable", message));
         }
         plan.then(node.correct_spec(&key, range.flatten(), self.liveness.is_lost(name), now));
@@ -165,7 +184,7 @@ impl Reconciler for Nodes {
             News::Lease(update) if !self.leases.is_listed() => _ = self.leases.update(update),
             News::Lease(update) => {
                 self.leases
-                    .apply(update, |key, _, new| heard.extend(new.map(|_| key.name.clone())));
+                    .apply(update, |key, _, new| heard.extend(new.map(|_| key.name.to_string())));
             }
             News::Node(update) => heard = self.observe_nodes(update, touched),
             News::Pod(update) => self.pods.apply(update, |key, old, new| {
@@ -179,15 +198,16 @@ impl Reconciler for Nodes {
         }
         for name in heard {
             for lost in self.liveness.hear(&name, self.clock.now()) {
-                touched.extend(self.tenants.get(&lost).cloned().map(Target::Pod));
+                touched.extend(self.tenants.get(&*lost).cloned().map(Target::Pod));
                 touched.insert(Target::Node(lost));
             }
             touched.insert(Target::Node(name));
         }
     }
 
+    /// Pods are listed only once a node is in trouble, and their list touches them all.
     fn is_ready(&self) -> bool {
-        self.leases.is_listed() && self.nodes.is_listed() && self.pods.is_listed()
+        self.leases.is_listed() && self.nodes.is_listed()
     }
 
     fn plan(&mut self, target: &Target, now: Timestamp) -> Plan {

@@ -13,8 +13,10 @@ use objects::meta::Meta;
 use serde_json::{Value, json};
 
 use crate::control::{
-    self, Action, Api, Cache, Failure, Index, Key, Patch, Plan, Reconciler, Resource, Update,
+    self, Action, Api, Cache, Failure, Index, Key, Outline, Patch, Plan, Reconciler, Resource,
+    Update,
 };
+use crate::shared::Text;
 use crate::{Controller, Rule, Settings};
 
 /// How many ended pods the cluster keeps.
@@ -35,7 +37,7 @@ pub(crate) const CONTROLLER: Controller = Controller {
 
 async fn run(api: Api, settings: Settings) {
     let nodes = api.watch(Resource::NODES, "", |node| Some(Node::read(node)));
-    let pods = api.watch(Resource::PODS, "", |pod| Some(Pod::read(pod)));
+    let pods = api.watch_outline(Resource::PODS, "", &Pod::outline(), |pod| Some(Pod::read(pod)));
     let news = stream::select(nodes.map(News::Node), pods.map(News::Pod)).boxed();
     let collector = Collector::new(settings.node_grace, MOST_FINISHED);
     control::reconcile(&api, collector, news).await;
@@ -60,8 +62,8 @@ impl Node {
 
 #[derive(PartialEq)]
 struct Pod {
-    uid: String,
-    node: String,
+    uid: Text,
+    node: Text,
     created: Option<Timestamp>,
     is_finished: bool,
     /// The seconds that it was given to stop, once it has been deleted.
@@ -69,6 +71,16 @@ struct Pod {
 }
 
 impl Pod {
+    fn outline() -> Outline {
+        Outline::of(&[
+            "/metadata/creationTimestamp",
+            "/metadata/deletionGracePeriodSeconds",
+            "/metadata/deletionTimestamp",
+            "/spec/nodeName",
+            "/status/phase",
+        ])
+    }
+
     fn read(pod: &Value) -> Self {
         let grace = pod.integer("/metadata/deletionGracePeriodSeconds").unwrap_or(0);
         Self {
@@ -96,7 +108,7 @@ enum Target {
 struct Collector {
     nodes: Cache<Node>,
     pods: Cache<Pod>,
-    tenants: Index<String>,
+    tenants: Index<Text>,
     finished: BTreeSet<(Option<Timestamp>, Key)>,
     /// Since when each pod's node has been missing.
     orphaned: HashMap<Key, Timestamp>,
@@ -181,11 +193,11 @@ impl Reconciler for Collector {
 #[derive(Debug, PartialEq)]
 struct Removal {
     key: Key,
-    uid: String,
+    uid: Text,
     /// Whether to mark it as failed first, which is what a Job that holds it waits for.
     fails: bool,
     /// The server is asked to confirm this, since a watch that is broken shows no new nodes.
-    missing_node: Option<String>,
+    missing_node: Option<Text>,
 }
 
 impl Removal {

@@ -155,7 +155,7 @@ impl Guard {
     }
 
     fn users_of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = Users> + 'a {
-        self.protection.users.iter().map(|&resource| (key.namespace.clone(), resource))
+        self.protection.users.iter().map(|&resource| (key.namespace.to_string(), resource))
     }
 }
 
@@ -200,7 +200,9 @@ impl Reconciler for Guard {
     fn plan(&mut self, key: &Key, _: Timestamp) -> Plan<Release> {
         let is_free_of = |which: Users| {
             let users = self.users.get(&which);
-            users.is_some_and(|users| users.iter().all(|(_, held)| !held.contains(&key.name)))
+            users.is_some_and(|users| {
+                users.iter().all(|(_, held)| held.iter().all(|name| key.name != *name))
+            })
         };
         let free = self.waiting.get(key).filter(|_| self.users_of(key).all(is_free_of));
         let protection = self.protection;
@@ -224,7 +226,9 @@ impl Action for Release {
         // The watches may not have heard of the newest user.
         let mut is_used = false;
         for &resource in protection.users {
-            let check = |user: &Value| is_used |= (protection.held_by)(user).contains(&key.name);
+            let check = |user: &Value| {
+                is_used |= (protection.held_by)(user).iter().any(|name| key.name == *name)
+            };
             api.each(resource, &key.namespace, check).await?;
         }
         if !is_used {

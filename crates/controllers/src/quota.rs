@@ -14,7 +14,9 @@ use objects::meta::Meta;
 use serde_json::Value;
 
 use self::recount::{Recount, counted_by, is_weighed, usage};
-use crate::control::{self, Api, Cache, Key, Plan, Reconciler, Resource, Roster, Throttle, Update};
+use crate::control::{
+    self, Api, Cache, Key, Outline, Plan, Reconciler, Resource, Roster, Throttle, Update,
+};
 use crate::discovery::{self, Served, qualified};
 use crate::{Controller, Rule};
 
@@ -43,7 +45,9 @@ async fn run(api: Api) {
     let watcher = api.clone();
     let (roster, objects) = Roster::new(move |&resource: &Resource| {
         let project = move |object: &Value| Some(Charge::of(resource, object, Timestamp::now()));
-        if is_weighed(resource) {
+        if resource == Resource::PODS {
+            watcher.watch_outline(resource, "", &Charge::pod_outline(), project)
+        } else if is_weighed(resource) {
             watcher.watch(resource, "", project)
         } else {
             watcher.watch_metadata(resource, "", project)
@@ -83,6 +87,20 @@ struct Charge {
 }
 
 impl Charge {
+    fn pod_outline() -> Outline {
+        Outline::of(&[
+            "/metadata/deletionGracePeriodSeconds",
+            "/metadata/deletionTimestamp",
+            "/spec/activeDeadlineSeconds",
+            "/spec/containers/resources",
+            "/spec/initContainers/resources",
+            "/spec/initContainers/restartPolicy",
+            "/spec/overhead",
+            "/spec/resources",
+            "/status/phase",
+        ])
+    }
+
     fn of(resource: Resource, object: &Value, now: Timestamp) -> Self {
         let mut hasher = DefaultHasher::new();
         for (item, amount) in usage(resource, object, now) {
@@ -237,7 +255,7 @@ mod tests {
             ("other", json!({}), false),
             ("shop", json!({"metadata": stuck}), true),
         ] {
-            let charge = Some(Charge::of(Resource::PODS, &pod, now));
+            let charge = Some(Charge::of(Resource::PODS, &Charge::pod_outline().trim(&pod), now));
             assert_eq!(
                 is_due_after(Update::One(Key::new(namespace, "p"), charge)),
                 is_due,

@@ -52,14 +52,14 @@ async fn run(api: Api) {
     let nodes = api.watch(Resource::NODES, "", |node| Some(Node::read(node)));
     let demand = Demand::default();
     let storage = demand.clone().then(storage::watch(&api)).map(Box::new).map(News::Storage);
-    let pods =
-        api.watch(Resource::PODS, "status.phase!=Succeeded,status.phase!=Failed", move |it| {
-            let pod = Pod::read(it)?;
-            if matches!(&pod, Pod::Waiting(pod) if !pod.claims.is_empty()) {
-                demand.raise();
-            }
-            Some(pod)
-        });
+    let unfinished = "status.phase!=Succeeded,status.phase!=Failed";
+    let pods = api.watch_outline(Resource::PODS, unfinished, &Pod::outline(), move |it| {
+        let pod = Pod::read(it)?;
+        if matches!(&pod, Pod::Waiting(pod) if !pod.claims.is_empty()) {
+            demand.raise();
+        }
+        Some(pod)
+    });
     let namespaces = api.watch(Resource::NAMESPACES, "", |it| Some(Labels::of(it)));
     let places = stream::select(namespaces.map(News::Namespace), nodes.map(News::Node));
     let news = stream::select(stream::select(places, storage), pods.map(News::Pod)).boxed();

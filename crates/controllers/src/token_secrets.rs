@@ -165,7 +165,7 @@ enum Task {
 impl Care {
     async fn fill(&self, api: &Api, account_uid: &str, ca: &str) -> Result<(), Failure> {
         let Self { key, secret, .. } = self;
-        let mut data = json!({"ca.crt": ca, "namespace": BASE64_STANDARD.encode(&key.namespace)});
+        let mut data = json!({"ca.crt": ca, "namespace": BASE64_STANDARD.encode(&*key.namespace)});
         if !secret.has_token {
             let token = mint(api, (&secret.account, account_uid), (key, &secret.uid), None).await?;
             data["token"] = BASE64_STANDARD.encode(token).into();

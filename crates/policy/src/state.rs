@@ -63,6 +63,11 @@ impl State {
         Self { controllers, ..Self::default() }
     }
 
+    /// Keeps nodes from claiming an address in `range`, parts of which later nodes will be given.
+    pub fn reserve_for_pods(&mut self, range: ipnet::Ipv4Net) {
+        self.nodes.network.pod_range = Some(range.into());
+    }
+
     /// The controller that `identity` is.
     pub fn controller<'a>(&self, identity: &'a Identity) -> Option<&'a str> {
         let (namespace, name) = identity.as_service_account()?;

@@ -3,7 +3,8 @@
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use objects::names;
+use ipnet::Ipv4Net;
+use objects::{names, ranges};
 
 pub(crate) const AFTER_HELP: &str = "\
 Ctrl-C stops the pods. After SIGTERM they keep running, and the next start adopts them.
@@ -45,6 +46,9 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "SECONDS", default_value_t = 50)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub(super) node_grace: u64,
+    /// The addresses of pods, of which each node gets a /24; a /11 serves 8,192 nodes
+    #[arg(long, value_name = "CIDR", default_value_t = ranges::PODS, value_parser = parse_pod_range)]
+    pub(super) pod_range: Ipv4Net,
     #[command(flatten)]
     pub(super) access: super::access::Arguments,
     #[command(flatten)]
@@ -93,9 +97,44 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
         .or(Err("give an IP address and a port, such as 127.0.0.1:6443, 0.0.0.0:6443 or [::1]:0"))
 }
 
+fn parse_pod_range(text: &str) -> Result<Ipv4Net, String> {
+    let range: Ipv4Net = text.parse().or(Err("give an IPv4 range, such as 10.224.0.0/11"))?;
+    let (first, prefix) = (range.network(), range.prefix_len());
+    let overlaps = |other: &Ipv4Net| range.contains(other) || other.contains(&range);
+    let special = ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3"];
+    if range.addr() != first {
+        Err(format!("the range starts at {first}; give {first}/{prefix}"))
+    } else if prefix > ranges::NODE_PREFIX {
+        Err(format!("each node takes a /{}; give a range at least that wide", ranges::NODE_PREFIX))
+    } else if overlaps(&ranges::SERVICES) {
+        Err(format!("it overlaps {}, which is for Services", ranges::SERVICES))
+    } else if let Some(it) = special.iter().find(|it| it.parse().is_ok_and(|it| overlaps(&it))) {
+        Err(format!("it overlaps {it}, in which no pod can have an address"))
+    } else {
+        Ok(range)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pod_range_must_hold_a_node_and_only_usable_addresses() {
+        for good in ["10.244.0.0/16", "10.224.0.0/11", "100.64.0.0/10", "192.168.7.0/24"] {
+            assert_eq!(parse_pod_range(good).unwrap().to_string(), good);
+        }
+        for (bad, why) in [
+            ("fd00::/48", "IPv4"),
+            ("10.244.0.0/11", "give 10.224.0.0/11"),
+            ("10.244.0.0/25", "/24"),
+            ("10.0.0.0/8", "Services"),
+            ("10.96.4.0/24", "Services"),
+            ("169.0.0.0/8", "169.254.0.0/16"),
+        ] {
+            assert!(parse_pod_range(bad).unwrap_err().contains(why), "{bad}");
+        }
+    }
 
     #[test]
     fn any_host_name_becomes_a_valid_node_name() {

@@ -27,6 +27,7 @@ use self::account::{Account, NAMESPACE};
 use self::election::Candidate;
 use self::signer::Notary;
 use super::RestartPause;
+use super::arguments::Arguments;
 use crate::api::Api;
 
 const LEASE_DURATION: Duration = Duration::from_secs(20);
@@ -70,7 +71,7 @@ impl Controllers {
         server: &Server,
         issuer: &Api,
         authority: &Arc<Authority>,
-        node_grace: Duration,
+        arguments: &Arguments,
     ) -> Result<Self> {
         let Self { mut tasks, stop } = Self::default();
         if wanted.is_empty() {
@@ -91,7 +92,8 @@ impl Controllers {
         let settings = Settings {
             root_ca_pem: authority.ca_pem().to_owned(),
             signer: Arc::new(Notary(Arc::clone(authority))),
-            node_grace,
+            node_grace: Duration::from_secs(arguments.node_grace),
+            pod_range: arguments.pod_range,
             denials,
         };
         let start = move || {

@@ -20,7 +20,7 @@ use crate::Denial;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-const JSON: &str = "application/json";
+pub(super) const JSON: &str = "application/json";
 pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const MERGE: &str = "application/merge-patch+json";
 const STRATEGIC: &str = "application/strategic-merge-patch+json";

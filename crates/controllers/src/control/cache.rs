@@ -128,6 +128,15 @@ impl<T> Update<T> {
     ) -> Self {
         Self::All(objects.iter().filter_map(|it| Some((Key::of(it), project(it)?))).collect())
     }
+
+    /// The same for a watch of an outline, so that a field which that leaves out fails the test.
+    pub(crate) fn outlined(
+        outline: &super::Outline,
+        objects: &[serde_json::Value],
+        project: impl Fn(&serde_json::Value) -> Option<T>,
+    ) -> Self {
+        Self::listing(&Vec::from_iter(objects.iter().map(|it| outline.trim(it))), project)
+    }
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Api, Failure, Key, Resource};
 
-const PAGE: usize = 500;
+pub(super) const PAGE: usize = 500;
 pub(super) const METADATA: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 

@@ -56,6 +56,8 @@ pub(crate) async fn reconcile<R: Reconciler>(
         agenda.release(Instant::now());
         while running.len() < CONCURRENT_PLANS && reconciler.is_ready() {
             let Some(key) = agenda.next() else { break };
+            // A list touches every object, and the server shares these threads.
+            tokio::task::coop::consume_budget().await;
             let now = Timestamp::now();
             let mut plan = reconciler.plan(&key, now);
             plan.events.drain(..).for_each(|event| api.record(event));

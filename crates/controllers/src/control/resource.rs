@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
-use kube::api::{ApiResource, GroupVersionKind};
 use objects::meta::Meta;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+
+use crate::shared::Text;
 
 const UNSAFE_IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -69,25 +70,20 @@ impl Resource {
     /// The URL path of an object or, where the key has no name, of its collection.
     pub(crate) fn path(self, key: &Key) -> String {
         let root = if self.group.is_empty() { "api" } else { "apis" };
-        let step = |prefix, name| match name {
+        let step = |prefix, name: &str| match name {
             "" => String::new(),
             name => format!("{prefix}/{}", utf8_percent_encode(name, UNSAFE_IN_PATH)),
         };
         let (namespace, name) = (step("/namespaces", &key.namespace), step("", &key.name));
         format!("/{root}/{}{namespace}/{}{name}", self.api_version(), self.plural)
     }
-
-    pub(super) fn dynamic(self) -> ApiResource {
-        let kind = GroupVersionKind::gvk(self.group, self.version, self.kind);
-        ApiResource::from_gvk_with_plural(&kind, self.plural)
-    }
 }
 
 /// Which object. The namespace is empty for one that has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Key {
-    pub(crate) namespace: String,
-    pub(crate) name: String,
+    pub(crate) namespace: Text,
+    pub(crate) name: Text,
 }
 
 impl Key {
@@ -101,7 +97,7 @@ impl Key {
 
     /// The object of that name in the same namespace.
     pub(crate) fn sibling(&self, name: &str) -> Self {
-        Self::new(&self.namespace, name)
+        Self { namespace: self.namespace.clone(), name: name.into() }
     }
 }
 

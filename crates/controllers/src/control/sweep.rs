@@ -25,8 +25,8 @@ pub(crate) trait Planner {
     /// Takes in news, and says whether it could change the plan.
     fn observe(&mut self, update: Self::Update) -> bool;
 
-    /// What is left to do, with at most one action for each object.
-    fn plan(&self) -> Vec<(Key, Self::Action)>;
+    /// The first `most` things that are left to do, with at most one action for each object.
+    fn plan(&self, most: usize) -> Vec<(Key, Self::Action)>;
 
     /// Notes that an action succeeded, so that the next plan need not wait for the watch to say so.
     fn record(&mut self, key: Key, action: Self::Action);
@@ -47,7 +47,11 @@ pub(crate) async fn run<P: Planner, F: Future<Output = Result<(), Failure>>>(
         }
         let (mut due, mut waiting) = (Vec::new(), HashMap::new());
         let now = Instant::now();
-        for (key, action) in planner.plan() {
+        // Enough for a full round even if all that have failed must still wait.
+        let most = ROUND + retries.len();
+        let plan = planner.plan(most);
+        let is_cut_short = plan.len() == most;
+        for (key, action) in plan {
             let retry = retries.remove_entry(&key);
             if retry.as_ref().is_none_or(|(_, backoff)| backoff.until() <= now) && due.len() < ROUND
             {
@@ -55,6 +59,7 @@ pub(crate) async fn run<P: Planner, F: Future<Output = Result<(), Failure>>>(
             }
             waiting.extend(retry);
         }
+        waiting.extend(retries.drain().filter(|_| is_cut_short));
         retries = waiting;
         if due.is_empty() {
             let retry = retries.values().map(Backoff::until).min();
@@ -122,8 +127,8 @@ mod tests {
             self.0.insert(key)
         }
 
-        fn plan(&self) -> Vec<(Key, &'static str)> {
-            self.0.iter().map(|key| (key.clone(), "do")).collect()
+        fn plan(&self, most: usize) -> Vec<(Key, &'static str)> {
+            self.0.iter().take(most).map(|key| (key.clone(), "do")).collect()
         }
 
         fn record(&mut self, key: Key, _: &'static str) {

@@ -1,22 +1,34 @@
 //! Watches that keep only what a controller needs of each object.
 
-use std::borrow::Cow;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
-use std::mem;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use kube::api::{ApiResource, ObjectMeta};
-use kube::core::DynamicResourceScope;
-use kube::runtime::watcher::{self, Event, watcher};
+use futures::{AsyncBufRead, AsyncBufReadExt, StreamExt};
+use http::Request;
+use http::header::ACCEPT;
 use objects::meta::Meta;
-use serde::{Deserialize, Deserializer};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
 use serde_json::Value;
+use tokio::time::{Instant, sleep_until};
 
+use super::api::{JSON, METADATA};
 use super::backoff::Backoff;
 use super::echo::Progress;
-use super::{Api, Failure, Key, Resource, Update};
+use super::{Api, Failure, Key, Outline, Resource, Update, list};
+
+/// Far less than a token lasts, so that no watch is cut off and must list again.
+const LIFETIME_SECONDS: u32 = 290;
+/// A server that is stopping ends each watch at once.
+const LEAST_LIFETIME: Duration = Duration::from_millis(100);
+
+type Body = Pin<Box<dyn AsyncBufRead + Send>>;
 
 impl Api {
     /// Lists and then watches, for ever, the objects that the field selector `fields` matches.
@@ -30,7 +42,18 @@ impl Api {
         fields: &str,
         project: impl Fn(&Value) -> Option<T> + Send + 'static,
     ) -> BoxStream<'static, Update<T>> {
-        self.updates::<T, false>(resource, fields, project)
+        self.watch_outline(resource, fields, &Outline::default(), project)
+    }
+
+    /// As [`Self::watch`], but `project` sees only the `outline`. This is how to watch all pods.
+    pub(crate) fn watch_outline<T: Send + 'static>(
+        &self,
+        resource: Resource,
+        fields: &str,
+        outline: &Outline,
+        project: impl Fn(&Value) -> Option<T> + Send + 'static,
+    ) -> BoxStream<'static, Update<T>> {
+        Source::new(self, resource, fields, outline, [JSON; 2]).updates(Box::new(project))
     }
 
     /// As [`Self::watch`], but only `metadata` is sent.
@@ -40,133 +63,176 @@ impl Api {
         fields: &str,
         project: impl Fn(&Value) -> Option<T> + Send + 'static,
     ) -> BoxStream<'static, Update<T>> {
-        self.updates::<T, true>(resource, fields, project)
+        let forms = [list::METADATA, METADATA];
+        Source::new(self, resource, fields, &Outline::default(), forms).updates(Box::new(project))
     }
+}
 
-    fn updates<T: Send + 'static, const METADATA: bool>(
-        &self,
+/// The requests of one watch.
+struct Source {
+    api: Api,
+    resource: Resource,
+    /// It ends where another parameter can follow.
+    path: String,
+    /// What is asked for and what is kept, of a page of the list and of an event.
+    page: (&'static str, Outline),
+    event: (&'static str, Outline),
+    progress: Arc<Progress>,
+    backoff: Backoff,
+    /// What has been reported so far. Without it, the next step is to list.
+    version: Option<String>,
+    events: Option<(Body, Instant)>,
+}
+
+type Projection<T> = Box<dyn FnMut(&Value) -> Option<T> + Send>;
+
+impl Source {
+    fn new(
+        api: &Api,
         resource: Resource,
         fields: &str,
-        project: impl Fn(&Value) -> Option<T> + Send + 'static,
-    ) -> BoxStream<'static, Update<T>> {
-        let (progress, mut listed) = (self.follow(resource), BTreeMap::new());
-        let events = self.events::<METADATA>(resource, fields, Arc::clone(&progress));
-        let updates = events.filter_map(move |event| {
-            std::future::ready(match event {
-                Event::Init => {
-                    listed.clear();
-                    None
+        outline: &Outline,
+        [page, event]: [&'static str; 2],
+    ) -> Self {
+        let selector = match fields {
+            "" => String::new(),
+            _ => format!("fieldSelector={}&", utf8_percent_encode(fields, NON_ALPHANUMERIC)),
+        };
+        Self {
+            api: api.clone(),
+            resource,
+            path: format!("{}?{selector}", resource.path(&Key::default())),
+            page: (page, outline.within("items", "metadata")),
+            event: (event, outline.within("object", "type")),
+            progress: api.follow(resource),
+            backoff: Backoff::default(),
+            version: None,
+            events: None,
+        }
+    }
+
+    /// Starts over after any error, since the version that it has reached may be the cause.
+    fn updates<T: Send + 'static>(self, project: Projection<T>) -> BoxStream<'static, Update<T>> {
+        let updates = stream::unfold((self, project), |(mut source, mut project)| async move {
+            loop {
+                match source.step(&mut project).await {
+                    Ok(update) => return Some((update, (source, project))),
+                    Err(failure) => {
+                        (source.version, source.events) = (None, None);
+                        source.pause_after(failure).await;
+                    }
                 }
-                Event::InitApply(Document { value, .. }) => {
-                    progress.listing(&value);
-                    listed.extend(project(&value).map(|kept| (Key::of(&value), kept)));
-                    None
-                }
-                Event::InitDone => {
-                    progress.listed();
-                    Some(Update::All(mem::take(&mut listed)))
-                }
-                Event::Apply(Document { value, .. }) => {
-                    progress.changed(&value);
-                    Some(Update::One(Key::of(&value), project(&value)))
-                }
-                Event::Delete(Document { value, .. }) => {
-                    progress.removed(&value);
-                    Some(Update::One(Key::of(&value), None))
-                }
-            })
+            }
         });
         updates.boxed()
     }
 
-    /// Starts over after any error: left alone, a watcher retries a refused version for ever.
-    fn events<const METADATA: bool>(
-        &self,
-        resource: Resource,
-        fields: &str,
-        progress: Arc<Progress>,
-    ) -> BoxStream<'static, Event<Document<METADATA>>> {
-        let objects = kube::Api::all_with(self.client.clone(), &resource.dynamic());
-        let field_selector = (!fields.is_empty()).then(|| fields.into());
-        let config = watcher::Config { field_selector, ..watcher::Config::default() };
-        let start = move || watcher(objects.clone(), config.clone()).boxed();
-        let state = (start(), start, Backoff::default(), self.clone(), progress);
-        let events = stream::unfold(state, move |mut state| async move {
-            let (events, start, backoff, api, progress) = &mut state;
-            loop {
-                let error = match events.next().await? {
-                    Ok(event) => return Some((event, state)),
-                    Err(error) => error,
-                };
-                progress.interrupted();
-                backoff.fail();
-                if let Some(failure) = failure_of(error).filter(|_| backoff.is_worth_telling()) {
-                    api.report(format_args!("watch {}", resource.plural), &failure);
-                }
-                *events = start();
-                tokio::time::sleep_until(backoff.until()).await;
-            }
-        });
-        events.boxed()
-    }
-}
-
-/// `None` where listing again is all that it takes.
-fn failure_of(error: watcher::Error) -> Option<Failure> {
-    use watcher::Error::*;
-    match error {
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
-            Some(error.into())
+    async fn step<T: Send>(&mut self, project: &mut Projection<T>) -> Result<Update<T>, Failure> {
+        if self.version.is_none() {
+            let mut listed = Vec::new();
+            let mut keep = |it: &Value| listed.extend(project(it).map(|kept| (Key::of(it), kept)));
+            self.list(&mut keep).await?;
+            // A map that is built at once has full nodes, and so about half the size.
+            return Ok(Update::All(BTreeMap::from_iter(listed)));
         }
-        WatchError(status) => (status.code != 410).then_some(Failure::Refused(status)),
-        NoResourceVersion => None,
-    }
-}
-
-/// An object as it was sent, with the one field that the watcher reads.
-#[derive(Clone, Debug)]
-struct Document<const METADATA: bool> {
-    value: Value,
-    metadata: ObjectMeta,
-}
-
-impl<'de, const METADATA: bool> Deserialize<'de> for Document<METADATA> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = Value::deserialize(deserializer)?;
-        let resource_version = Some(value.resource_version().into());
-        Ok(Self { value, metadata: ObjectMeta { resource_version, ..ObjectMeta::default() } })
-    }
-}
-
-impl<const METADATA: bool> kube::Resource for Document<METADATA> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.kind).into()
+        let (object, exists) = self.next_change().await?;
+        Ok(Update::One(Key::of(&object), exists.then(|| project(&object)).flatten()))
     }
 
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.group).into()
+    async fn list(&mut self, visit: &mut (dyn FnMut(&Value) + Send)) -> Result<(), Failure> {
+        let first = format!("limit={}", list::PAGE);
+        let mut query = first.clone();
+        loop {
+            let body = match self.open(&query, self.page.0).await {
+                Err(busy) if busy.status().is_some_and(|status| status.code == 429) => {
+                    self.pause_after(busy).await;
+                    continue;
+                }
+                body => body?,
+            };
+            let mut text = Vec::new();
+            futures::io::copy_buf(body, &mut text).await.map_err(kube::Error::ReadEvents)?;
+            let page = self.page.1.decode(&text).map_err(kube::Error::SerdeError)?;
+            for object in page.items("/items") {
+                self.progress.listing(object);
+                visit(object);
+            }
+            query = match page.text("/metadata/continue") {
+                "" => {
+                    self.version = Some(page.resource_version().into());
+                    self.progress.listed();
+                    return Ok(());
+                }
+                next => format!("{first}&continue={}", utf8_percent_encode(next, NON_ALPHANUMERIC)),
+            };
+            drop((text, page));
+            // The server shares these threads, and its answers need never make this task wait.
+            tokio::task::yield_now().await;
+        }
     }
 
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.version).into()
+    /// The next object that has changed, and whether it still exists.
+    async fn next_change(&mut self) -> Result<(Value, bool), Failure> {
+        loop {
+            let line = self.next_line().await?;
+            let mut event = self.event.1.decode(&line).map_err(kube::Error::SerdeError)?;
+            let object = event.get_mut("object").map(Value::take).unwrap_or_default();
+            self.version = Some(object.resource_version().into());
+            match event.text("/type") {
+                "BOOKMARK" => {}
+                "ADDED" | "MODIFIED" => {
+                    self.progress.changed(&object);
+                    return Ok((object, true));
+                }
+                "DELETED" => {
+                    self.progress.removed(&object);
+                    return Ok((object, false));
+                }
+                _ => {
+                    let status = serde_json::from_slice(&line)
+                        .and_then(|event: Value| Deserialize::deserialize(&event["object"]));
+                    return Err(Failure::Refused(status.map_err(kube::Error::SerdeError)?));
+                }
+            }
+        }
     }
 
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        (&resource.plural).into()
+    /// A watch that the server ends is taken up where it was.
+    async fn next_line(&mut self) -> Result<Vec<u8>, Failure> {
+        loop {
+            let Some((events, opened)) = &mut self.events else {
+                let query = format!(
+                    "watch=true&allowWatchBookmarks=true&timeoutSeconds={LIFETIME_SECONDS}\
+                     &resourceVersion={}",
+                    self.version.as_deref().unwrap_or_default()
+                );
+                self.events = Some((self.open(&query, self.event.0).await?, Instant::now()));
+                continue;
+            };
+            let mut line = Vec::new();
+            events.read_until(b'\n', &mut line).await.map_err(kube::Error::ReadEvents)?;
+            if !line.is_empty() {
+                return Ok(line);
+            }
+            sleep_until(*opened + LEAST_LIFETIME).await;
+            self.events = None;
+        }
     }
 
-    fn metadata_api() -> bool {
-        METADATA
+    async fn open(&mut self, query: &str, accept: &str) -> Result<Body, Failure> {
+        let request = Request::get(format!("{}{query}", self.path)).header(ACCEPT, accept);
+        let request = request.body(Vec::new()).map_err(kube::Error::HttpError)?;
+        Ok(Box::pin(self.api.client.request_stream(request).await?))
     }
 
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
+    async fn pause_after(&mut self, failure: Failure) {
+        self.progress.interrupted();
+        self.backoff.fail();
+        // For an expired version, listing again is all that it takes.
+        let has_expired = failure.status().is_some_and(|status| status.code == 410);
+        if !has_expired && self.backoff.is_worth_telling() {
+            self.api.report(format_args!("watch {}", self.resource.plural), &failure);
+        }
+        sleep_until(self.backoff.until()).await;
     }
 }

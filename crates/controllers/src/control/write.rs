@@ -91,7 +91,7 @@ impl Write {
             Change::Status(patch) => _ = api.patch(*resource, key, Some("status"), patch).await?,
             Change::Delete { uid } => api.delete(*resource, key, uid).await?,
         }
-        Ok(key.name.clone())
+        Ok(key.name.to_string())
     }
 
     fn event(&self, outcome: &Result<String, Failure>) -> Option<Event> {

@@ -126,7 +126,7 @@ impl Budget {
         &self,
         key: &Key,
         counts: Result<Counts, String>,
-        disrupted: &BTreeSet<&String>,
+        disrupted: &BTreeSet<&str>,
         now: Timestamp,
     ) -> Option<Write> {
         let (counts, status, reason, message) = match counts {
@@ -141,7 +141,7 @@ impl Budget {
             return None;
         }
         let since = self.condition.time("/lastTransitionTime").filter(|_| shown[0] == status);
-        let settled = self.disrupted.keys().filter(|pod| !disrupted.contains(pod));
+        let settled = self.disrupted.keys().filter(|pod| !disrupted.contains(pod.as_str()));
         // With the version, an eviction that the server has granted meanwhile is not handed back.
         let patch = json!({
             "metadata": {"resourceVersion": self.resource_version},

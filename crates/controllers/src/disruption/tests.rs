@@ -36,7 +36,10 @@ fn plan(budget: &Value, pods: &[Value]) -> Plan {
         let listing = Update::listing(all, |workload| Some(Workload::read(workload)));
         budgets.observe(News::Workload(resource, listing), touched);
     }
-    budgets.observe(News::Pod(Update::listing(pods, |pod| Some(Pod::read(pod)))), touched);
+    budgets.observe(
+        News::Pod(Update::outlined(&Pod::outline(), pods, |pod| Some(Pod::read(pod)))),
+        touched,
+    );
     budgets.observe(
         News::Budget(Update::All([(Key::of(budget), Budget::read(budget))].into())),
         touched,

@@ -1,38 +1,58 @@
 //! What the endpoint controllers keep of a pod.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use objects::meta::Meta;
 use objects::pod;
 use serde_json::{Value, json};
 
 use super::service::Family;
-use crate::control::Key;
+use crate::control::{Key, Outline};
 use crate::labels::Labels;
+use crate::shared::{Pool, Text};
 
 #[derive(PartialEq)]
 pub(super) struct Backend {
-    pub(super) uid: Box<str>,
+    pub(super) uid: Text,
     pub(super) labels: Labels,
-    pub(super) node: Box<str>,
+    pub(super) node: Text,
     pub(super) is_ready: bool,
     pub(super) is_terminating: bool,
     addresses: Box<[IpAddr]>,
-    named_ports: Box<[NamedPort]>,
-    hostname: Box<str>,
-    subdomain: Box<str>,
+    named_ports: Arc<Box<[NamedPort]>>,
+    hostname: Text,
+    subdomain: Text,
 }
 
 #[derive(PartialEq)]
 struct NamedPort {
-    name: Box<str>,
-    protocol: Box<str>,
+    name: Text,
+    protocol: Text,
     number: i64,
 }
 
 impl Backend {
+    pub(super) fn outline() -> Outline {
+        Outline::of(&[
+            "/metadata/deletionTimestamp",
+            "/metadata/labels",
+            "/spec/containers/ports",
+            "/spec/hostname",
+            "/spec/initContainers/ports",
+            "/spec/initContainers/restartPolicy",
+            "/spec/nodeName",
+            "/spec/subdomain",
+            "/status/conditions/status",
+            "/status/conditions/type",
+            "/status/phase",
+            "/status/podIPs",
+        ])
+    }
+
     /// `None` for one that has no address, or has ended and so may have passed it on.
     pub(super) fn read(pod: &Value) -> Option<Self> {
+        static PORTS: Pool<Box<[NamedPort]>> = Pool::new();
         let listed = pod.items("/status/podIPs").iter().map(|entry| entry.text("/ip"));
         let addresses: Box<[_]> =
             listed.filter_map(|address| address.parse().ok()).filter(is_publishable).collect();
@@ -52,7 +72,7 @@ impl Backend {
             is_ready: pod.condition_holds("Ready"),
             is_terminating: pod.is_terminating(),
             addresses,
-            named_ports: named_ports.collect(),
+            named_ports: PORTS.share(pod.at("/spec/containers"), named_ports.collect()),
             hostname: pod.text("/spec/hostname").into(),
             subdomain: pod.text("/spec/subdomain").into(),
         })
@@ -71,7 +91,7 @@ impl Backend {
     /// that its subdomain names.
     pub(super) fn identity(&self, key: &Key, service: &Key) -> Value {
         let Key { namespace, name } = key;
-        let hostname = Some(&self.hostname).filter(|_| *self.subdomain == service.name);
+        let hostname = Some(&self.hostname).filter(|_| self.subdomain == service.name);
         super::present(json!({
             "targetRef": {"kind": "Pod", "namespace": namespace, "name": name, "uid": self.uid},
             "nodeName": Some(&self.node).filter(|node| !node.is_empty()),

@@ -2,7 +2,7 @@
 //!
 //! Every node reads them, so an endpoint stays in its slice, and a change rewrites only that one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -203,10 +203,12 @@ impl Reconciler for Publisher {
     fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
         match news {
             News::Listing(listing) => self.directory.observe(listing, touched),
-            // A node's zone is set about once in its life.
             News::Zone(update) => {
-                if self.zones.update(update) {
-                    touched.extend(self.directory.services.iter().map(|(key, _)| key.clone()));
+                let mut moved = HashSet::new();
+                self.zones.apply(update, |node, _, _| _ = moved.insert(node.name.clone()));
+                // This reads every pod, but a node's zone is set about once in its life.
+                if !moved.is_empty() {
+                    self.directory.touch_users_of(&moved, touched);
                 }
             }
             News::Slice(update) => self.slices.apply(update, |key, old, new| {

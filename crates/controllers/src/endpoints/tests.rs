@@ -51,7 +51,7 @@ fn mixed_pods() -> [Value; 7] {
 fn listings(services: &[Value], pods: &[Value]) -> [Listing; 2] {
     [
         Listing::Service(Update::listing(services, |service| Some(Service::read(service)))),
-        Listing::Pod(Update::listing(pods, Backend::read)),
+        Listing::Pod(Update::outlined(&Backend::outline(), pods, Backend::read)),
     ]
 }
 

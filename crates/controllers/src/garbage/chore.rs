@@ -162,7 +162,7 @@ async fn read(api: &Api, Place { resource, key }: &Place) -> Result<Option<Value
 /// A version that is no longer served answers 404 too, but names no object.
 pub(super) fn proves_absence(failure: &Failure, key: &Key) -> bool {
     let details = failure.status().and_then(|status| status.details.as_ref());
-    failure.is_not_found() && details.is_some_and(|details| details.name == key.name)
+    failure.is_not_found() && details.is_some_and(|details| key.name == details.name)
 }
 
 /// Replaces a list in the metadata of this version of an object.

@@ -122,7 +122,7 @@ impl Graph {
         let place = match self.address(dependent, owner) {
             Address::Object(place) => place,
             Address::Definition(_) => return Standing::Absent,
-            Address::Unknown if self.kinds.contains_key(&owner.kind) => {
+            Address::Unknown if self.kinds.contains_key(&*owner.kind) => {
                 return Standing::OutOfReach;
             }
             Address::Unknown => return Standing::Unknown,
@@ -132,7 +132,7 @@ impl Graph {
             return Standing::Unknown;
         };
         let is_it = |object: &Object| object.uid == owner.uid;
-        let is_abroad = || cache.iter().any(|(key, it)| is_it(it) && key.name == *owner.name);
+        let is_abroad = || cache.iter().any(|(key, it)| is_it(it) && key.name == owner.name);
         match cache.get(&place.key).filter(|object| is_it(object)) {
             Some(object) if object.stage == Stage::Waiting => Standing::Waiting,
             Some(_) => Standing::Present,
@@ -177,8 +177,8 @@ impl Graph {
 
 /// A reference names no namespace: an owner is in its dependent's, or in none.
 fn locate(kinds: &HashMap<Box<str>, Served>, dependent: &Place, owner: &Owner) -> Option<Place> {
-    let &Served { resource, is_namespaced } = kinds.get(&owner.kind)?;
-    let namespace = match (is_namespaced, dependent.key.namespace.as_str()) {
+    let &Served { resource, is_namespaced } = kinds.get(&*owner.kind)?;
+    let namespace = match (is_namespaced, &*dependent.key.namespace) {
         (true, "") => return None,
         (true, namespace) => namespace,
         (false, _) => "",

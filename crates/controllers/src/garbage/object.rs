@@ -1,17 +1,17 @@
 //! The little that the collector keeps of each object.
 
-use std::sync::Arc;
-
 use objects::meta::Meta;
 use serde_json::Value;
 
+use crate::control::Outline;
 use crate::discovery::qualified;
+use crate::shared::Text;
 
 pub(super) const OWNERS: &str = "/metadata/ownerReferences";
 pub(super) const ORPHAN: &str = "orphan";
 pub(super) const FOREGROUND: &str = "foregroundDeletion";
 
-pub(super) type Uid = Arc<str>;
+pub(super) type Uid = Text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Object {
@@ -34,13 +34,17 @@ pub(super) enum Stage {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Owner {
     /// `Kind.group`. The version is left out, since a reference may outlive it.
-    pub(super) kind: Box<str>,
-    pub(super) name: Box<str>,
+    pub(super) kind: Text,
+    pub(super) name: Text,
     pub(super) uid: Uid,
     pub(super) is_blocked: bool,
 }
 
 impl Object {
+    pub(super) fn outline() -> Outline {
+        Outline::of(&["/metadata/deletionTimestamp", "/metadata/finalizers", OWNERS])
+    }
+
     pub(super) fn of(object: &Value) -> Self {
         let owners = object.items(OWNERS).iter().map(Owner::of).collect();
         Self { uid: object.uid().into(), stage: Stage::of(object), owners }
@@ -62,7 +66,7 @@ impl Owner {
     fn of(reference: &Value) -> Self {
         let (group, _) = reference.text("/apiVersion").split_once('/').unwrap_or_default();
         Self {
-            kind: qualified(reference.text("/kind"), group).into(),
+            kind: qualified(reference.text("/kind"), group).as_str().into(),
             name: reference.text("/name").into(),
             uid: reference.text("/uid").into(),
             is_blocked: reference.flag("/blockOwnerDeletion"),

@@ -37,7 +37,10 @@ fn object(text: &str) -> Value {
 
 fn list(resource: Resource, objects: &[&str]) -> News {
     let objects = objects.iter().map(|text| object(text)).filter(|it| it["kind"] == resource.kind);
-    News::Objects(resource, Update::listing(&Vec::from_iter(objects), |it| Some(Object::of(it))))
+    News::Objects(
+        resource,
+        Update::outlined(&Object::outline(), &Vec::from_iter(objects), |it| Some(Object::of(it))),
+    )
 }
 
 fn world(objects: &[&str]) -> Vec<News> {

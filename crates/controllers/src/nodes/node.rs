@@ -74,6 +74,11 @@ impl Node {
         (self.readiness, self.evicting_taints(true).collect())
     }
 
+    /// Whether anything may have to be done about its pods.
+    pub(super) fn troubles_pods(&self) -> bool {
+        self.readiness == Readiness::Unknown || self.evicting_taints(true).next().is_some()
+    }
+
     /// Its NoExecute taints, with or without those that its readiness has earned it.
     pub(super) fn evicting_taints(&self, with_readiness: bool) -> impl Iterator<Item = Taint> {
         let taints = self.taints.iter().filter(|taint| taint["effect"] == NO_EXECUTE);

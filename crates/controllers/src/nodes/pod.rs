@@ -1,5 +1,6 @@
 //! What the controller keeps of a pod on a node, and how it evicts one.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -7,21 +8,36 @@ use objects::meta::Meta;
 use objects::placement::{Taint, Toleration};
 use serde_json::{Value, json};
 
-use crate::control::{Change, Key, Patch, Resource, Subject, Write};
+use crate::control::{Change, Key, Outline, Patch, Resource, Subject, Write};
+use crate::shared::{Pool, Text};
+
+/// Each with its limit, if it has one.
+type Tolerations = Box<[(Toleration, Option<Duration>)]>;
 
 #[derive(PartialEq)]
 pub(super) struct Pod {
-    pub(super) uid: String,
-    pub(super) node: String,
+    pub(super) uid: Text,
+    pub(super) node: Text,
     pub(super) is_ready: bool,
     is_terminating: bool,
-    /// Each with its limit, if it has one.
-    tolerations: Box<[(Toleration, Option<Duration>)]>,
+    tolerations: Arc<Tolerations>,
 }
 
 impl Pod {
+    pub(super) fn outline() -> Outline {
+        Outline::of(&[
+            "/metadata/deletionTimestamp",
+            "/spec/nodeName",
+            "/spec/tolerations",
+            "/status/conditions/status",
+            "/status/conditions/type",
+            "/status/phase",
+        ])
+    }
+
     /// `None` for one that is on no node, or has ended.
     pub(super) fn read(pod: &Value) -> Option<Self> {
+        static TOLERATIONS: Pool<Tolerations> = Pool::new();
         let node = pod.text("/spec/nodeName");
         let tolerations = pod.items("/spec/tolerations").iter().map(|toleration| {
             let limit = toleration.integer("/tolerationSeconds");
@@ -33,7 +49,7 @@ impl Pod {
             node: node.into(),
             is_ready: pod.condition_holds("Ready"),
             is_terminating: pod.is_terminating(),
-            tolerations: tolerations.collect(),
+            tolerations: TOLERATIONS.share(pod.at("/spec/tolerations"), tolerations.collect()),
         })
     }
 

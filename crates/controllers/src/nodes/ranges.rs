@@ -4,13 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::mem;
 
 use ipnet::Ipv4Net;
+use objects::ranges::NODE_PREFIX;
 
-/// The addresses that are handed out.
-pub(super) const ALL: Ipv4Net = objects::ranges::PODS;
-const NODE_PREFIX: u8 = 24;
-
-#[derive(Default)]
 pub(super) struct Ranges {
+    /// The addresses that are handed out.
+    pub(super) all: Ipv4Net,
     /// What each node has, whoever gave it that, or is about to be given.
     taken: HashMap<String, Ipv4Net>,
     /// The nodes for which nothing was left.
@@ -18,6 +16,10 @@ pub(super) struct Ranges {
 }
 
 impl Ranges {
+    pub(super) fn within(all: Ipv4Net) -> Self {
+        Self { all, taken: HashMap::new(), waiting: BTreeSet::new() }
+    }
+
     /// Notes the ranges that a node's object shows, which then never change.
     pub(super) fn note(&mut self, node: &str, ranges: &[String]) {
         if let Some(range) = ranges.iter().find_map(|range| range.parse().ok()) {
@@ -42,8 +44,12 @@ impl Ranges {
     }
 
     fn first_free(&self) -> Option<Ipv4Net> {
-        let overlap = |a: &Ipv4Net, b: &Ipv4Net| a.contains(b) || b.contains(a);
-        let mut ranges = ALL.subnets(NODE_PREFIX).ok()?;
-        ranges.find(|range| !self.taken.values().any(|taken| overlap(range, taken)))
+        let mut taken = Vec::from_iter(self.taken.values());
+        taken.sort_unstable_by_key(|range| range.network());
+        let mut taken = taken.into_iter().peekable();
+        self.all.subnets(NODE_PREFIX).ok()?.find(|range| {
+            while taken.next_if(|taken| taken.broadcast() < range.network()).is_some() {}
+            taken.peek().is_none_or(|taken| range.broadcast() < taken.network())
+        })
     }
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use objects::patch::{Patch as Edit, Type};
+use objects::ranges::PODS;
 use objects::schema::Schema;
 use serde_json::{Value, json};
 
@@ -27,7 +28,7 @@ impl World {
     /// Ready nodes, each with one pod of its own name that stays `stay` seconds on a lost node.
     fn new(names: &[&str], stay: i64) -> Self {
         let (objects, touched, alarms, now) = Default::default();
-        let mut world = Self { controller: Nodes::new(GRACE), objects, touched, alarms, now };
+        let mut world = Self { controller: Nodes::new(GRACE, PODS), objects, touched, alarms, now };
         world.restart();
         for name in names {
             world.add_node(name, json!({}));
@@ -39,7 +40,7 @@ impl World {
     }
 
     fn restart(&mut self) {
-        self.controller = Nodes::new(GRACE);
+        self.controller = Nodes::new(GRACE, PODS);
         self.alarms.clear();
         let (pods, nodes): (Vec<_>, Vec<_>) =
             self.objects.values().cloned().partition(|object| object["kind"] == "Pod");
@@ -47,7 +48,7 @@ impl World {
         for news in [
             News::Node(Update::listing(&nodes, |node| Some(Node::read(node)))),
             News::Lease(Update::All(old_leases)),
-            News::Pod(Update::listing(&pods, Pod::read)),
+            News::Pod(Update::outlined(&Pod::outline(), &pods, Pod::read)),
         ] {
             self.controller.observe(news, &mut self.touched);
         }
@@ -75,7 +76,8 @@ impl World {
                 News::Node(Update::One(Key::new("", name), object.as_ref().map(Node::read)))
             }
             Target::Pod(key) => {
-                News::Pod(Update::One(key.clone(), object.as_ref().and_then(Pod::read)))
+                let pod = object.as_ref().and_then(|pod| Pod::read(&Pod::outline().trim(pod)));
+                News::Pod(Update::One(key.clone(), pod))
             }
         };
         self.controller.observe(news, &mut self.touched);
@@ -103,6 +105,11 @@ impl World {
             let plan = self.controller.plan(&target, self.now);
             self.alarms.remove(&target);
             self.alarms.extend(plan.wake.map(|wake| (target.clone(), wake)));
+            if let (Target::Pod(key), Some(_)) = (&target, plan.actions().next()) {
+                let node = &self.controller.pods.get(key).unwrap().node;
+                let node = self.controller.nodes.get(&Key::new("", node)).unwrap();
+                assert!(node.troubles_pods(), "{key} would not have been watched");
+            }
             for write in plan.actions() {
                 match &write.change {
                     Change::Patch(Patch::Merge(patch))
@@ -315,7 +322,17 @@ async fn ranges_avoid_those_of_any_size_and_are_used_again_when_a_node_goes() {
 
 #[test]
 fn range_is_held_from_the_moment_it_is_chosen() {
-    let mut ranges = Ranges::default();
+    let mut ranges = Ranges::within(PODS);
     let [first, other, again] = ["a", "b", "a"].map(|node| ranges.reserve(node).unwrap());
     assert!(first == again && first != other);
+}
+
+#[test]
+fn a_wider_range_serves_more_nodes_and_keeps_the_ranges_that_they_have() {
+    let mut ranges = Ranges::within("10.244.0.0/15".parse().unwrap());
+    ranges.note("old", &["10.244.0.0/24".into()]);
+    let given = BTreeSet::from_iter((0..512).filter_map(|node| ranges.reserve(&node.to_string())));
+    let ends = [given.first(), given.last()].map(|range| range.unwrap().to_string());
+    assert_eq!(given.len(), 511);
+    assert_eq!(ends, ["10.244.1.0/24", "10.245.255.0/24"]);
 }

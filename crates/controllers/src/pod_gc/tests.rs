@@ -26,7 +26,10 @@ fn collector(pods: &[Value]) -> Collector {
     let (mut collector, touched) =
         (Collector::new(Duration::from_secs(40), 2), &mut BTreeSet::new());
     collector.observe(News::Node(Update::listing(&nodes, |node| Some(Node::read(node)))), touched);
-    collector.observe(News::Pod(Update::listing(pods, |pod| Some(Pod::read(pod)))), touched);
+    collector.observe(
+        News::Pod(Update::outlined(&Pod::outline(), pods, |pod| Some(Pod::read(pod)))),
+        touched,
+    );
     collector
 }
 
@@ -35,7 +38,7 @@ fn removed(collector: &mut Collector, second: i64) -> Vec<String> {
     let targets = Vec::from_iter(pods.chain([Target::Surplus]));
     let now = Timestamp::from_second(second).unwrap();
     let plans = Vec::from_iter(targets.iter().map(|target| collector.plan(target, now)));
-    plans.iter().flat_map(Plan::actions).map(|removal| removal.key.name.clone()).collect()
+    plans.iter().flat_map(Plan::actions).map(|removal| removal.key.name.to_string()).collect()
 }
 
 #[test]

@@ -11,6 +11,7 @@ use super::pod::{Placed, Pod, Waiting};
 use super::storage::{self, Storage};
 use crate::control::{Cache, Key, Planner, Update};
 use crate::labels::Labels;
+use crate::shared::Text;
 
 pub(super) enum News {
     Namespace(Update<Labels>),
@@ -26,9 +27,9 @@ pub(super) struct Cluster {
     pub(super) storage: Storage,
     pub(super) waiting: BTreeMap<Key, Box<Waiting>>,
     /// The node of each placed pod.
-    homes: HashMap<Key, String>,
+    homes: HashMap<Key, Text>,
     /// By node name. Pods can name a node that is not registered.
-    tenants: HashMap<String, Tenants>,
+    tenants: HashMap<Text, Tenants>,
 }
 
 /// The pods on one node.
@@ -66,11 +67,11 @@ impl Cluster {
     pub(super) fn is_claim_used(&self, claim: &Key) -> bool {
         let mut pods = self.tenants.values().flat_map(|tenants| &tenants.pods);
         pods.any(|(key, pod)| {
-            pod.claims.iter().any(|it| it.claim == claim.name) && key.namespace == claim.namespace
+            pod.claims.iter().any(|it| claim.name == it.claim) && key.namespace == claim.namespace
         })
     }
 
-    fn placed(&self, key: &Key) -> Option<(&str, &Placed)> {
+    fn placed(&self, key: &Key) -> Option<(&Text, &Placed)> {
         let node = self.homes.get(key)?;
         Some((node, self.tenants.get(node)?.pods.get(key)?))
     }
@@ -96,7 +97,7 @@ impl Cluster {
         }
     }
 
-    fn place(&mut self, key: Key, node: String, pod: Placed) {
+    fn place(&mut self, key: Key, node: Text, pod: Placed) {
         self.homes.insert(key.clone(), node.clone());
         let vacant = Tenants { pods: BTreeMap::new(), usage: Usage::NONE, has_terms: false };
         let tenants = self.tenants.entry(node).or_insert(vacant);
@@ -146,8 +147,8 @@ impl Planner for Cluster {
         }
     }
 
-    fn plan(&self) -> Vec<(Key, Action)> {
-        plan::plan(self)
+    fn plan(&self, most: usize) -> Vec<(Key, Action)> {
+        plan::plan(self, most)
     }
 
     fn record(&mut self, key: Key, action: Action) {
@@ -155,7 +156,8 @@ impl Planner for Cluster {
         match action.verdict {
             Verdict::Bind { node } => {
                 let Waiting { uid, demand, presence, claims, .. } = *pod;
-                self.place(key, node, Placed { uid, demand, presence, claims });
+                let placed = Placed { uid: uid.as_str().into(), demand, presence, claims };
+                self.place(key, node.as_str().into(), placed);
             }
             Verdict::Select { node, claims } => {
                 claims.iter().for_each(|(claim, _)| self.storage.select(key.sibling(claim), &node));

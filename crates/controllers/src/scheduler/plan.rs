@@ -57,7 +57,7 @@ struct Candidate<'a> {
 }
 
 /// Serves pods by priority and then by age. One that fits nowhere holds up no other.
-pub(super) fn plan(cluster: &Cluster) -> Vec<(Key, Action)> {
+pub(super) fn plan(cluster: &Cluster, most: usize) -> Vec<(Key, Action)> {
     let is_due = !cluster.waiting.is_empty() && cluster.namespaces.objects().is_some();
     let Some(nodes) = cluster.nodes.objects().filter(|_| is_due) else { return Vec::new() };
     let nodes = Vec::from_iter(nodes.values());
@@ -96,7 +96,7 @@ pub(super) fn plan(cluster: &Cluster) -> Vec<(Key, Action)> {
         let (uid, resource_version) = (pod.uid.clone(), pod.resource_version.clone());
         Some((key.clone(), Action { uid, resource_version, verdict }))
     });
-    actions.collect()
+    actions.take(most).collect()
 }
 
 /// The index of the best candidate, or why none fits.

@@ -1,5 +1,7 @@
 //! What the scheduler keeps of a pod: much while it waits, and little once it is placed.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use objects::meta::Meta;
 use objects::placement::{Demand, NodeChoice, Taint, Toleration};
@@ -9,17 +11,19 @@ use super::NAME;
 use super::affinity::{Presence, Spread};
 use super::node::Node;
 use super::storage::Use;
+use crate::control::Outline;
+use crate::shared::{Pool, Text};
 
 pub(super) enum Pod {
     Waiting(Box<Waiting>),
-    Placed { node: String, placed: Placed },
+    Placed { node: Text, placed: Placed },
 }
 
 /// A pod on a node, whoever put it there. It counts until it has ended or is gone.
 #[derive(PartialEq)]
 pub(super) struct Placed {
-    pub(super) uid: String,
-    pub(super) demand: Demand,
+    pub(super) uid: Text,
+    pub(super) demand: Arc<Demand>,
     pub(super) presence: Presence,
     pub(super) claims: Box<[Use]>,
 }
@@ -33,7 +37,7 @@ pub(super) struct Waiting {
     pub(super) created: Option<Timestamp>,
     pub(super) presence: Presence,
     pub(super) spreads: Vec<Spread>,
-    pub(super) demand: Demand,
+    pub(super) demand: Arc<Demand>,
     pub(super) choice: NodeChoice,
     pub(super) claims: Box<[Use]>,
     tolerations: Vec<Toleration>,
@@ -44,15 +48,50 @@ pub(super) struct Waiting {
 }
 
 impl Pod {
+    pub(super) fn outline() -> Outline {
+        Outline::of(&[
+            "/metadata/creationTimestamp",
+            "/metadata/deletionTimestamp",
+            "/metadata/labels",
+            "/spec/affinity",
+            "/spec/containers/ports/hostIP",
+            "/spec/containers/ports/hostPort",
+            "/spec/containers/ports/protocol",
+            "/spec/containers/resources/requests",
+            "/spec/initContainers/ports",
+            "/spec/initContainers/resources/requests",
+            "/spec/initContainers/restartPolicy",
+            "/spec/nodeName",
+            "/spec/nodeSelector",
+            "/spec/overhead",
+            "/spec/priority",
+            "/spec/resourceClaims",
+            "/spec/resources",
+            "/spec/schedulerName",
+            "/spec/schedulingGates",
+            "/spec/tolerations",
+            "/spec/topologySpreadConstraints",
+            "/spec/volumes/ephemeral",
+            "/spec/volumes/name",
+            "/spec/volumes/persistentVolumeClaim",
+            "/status/conditions/message",
+            "/status/conditions/status",
+            "/status/conditions/type",
+            "/status/phase",
+        ])
+    }
+
     /// `None` for a pod that neither takes room nor is to be placed now.
     pub(super) fn read(pod: &Value) -> Option<Self> {
         if objects::pod::is_finished(pod) {
             return None;
         }
-        let (uid, demand, claims) = (pod.uid().into(), Demand::read(pod), Use::read_all(pod));
+        static DEMANDS: Pool<Demand> = Pool::new();
+        let demand = DEMANDS.share(pod.at("/spec/containers"), Demand::read(pod));
+        let (uid, claims) = (pod.uid(), Use::read_all(pod));
         let node = pod.text("/spec/nodeName");
         if !node.is_empty() {
-            let placed = Placed { uid, demand, claims, presence: Presence::read(pod) };
+            let placed = Placed { uid: uid.into(), demand, claims, presence: Presence::read(pod) };
             return Some(Self::Placed { node: node.into(), placed });
         }
         let ours = matches!(pod.text("/spec/schedulerName"), NAME | "");
@@ -61,7 +100,7 @@ impl Pod {
         }
         let condition = pod.condition("PodScheduled").filter(|it| it["status"] == "False");
         Some(Self::Waiting(Box::new(Waiting {
-            uid,
+            uid: uid.into(),
             resource_version: pod.resource_version().into(),
             priority: pod.integer("/spec/priority").unwrap_or(0),
             created: pod.time("/metadata/creationTimestamp"),

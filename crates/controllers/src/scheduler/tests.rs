@@ -52,19 +52,19 @@ fn cluster(nodes: &[Value], pods: &[Value]) -> Cluster {
     let namespaces =
         ["shop", "bank"].map(|name| json!({"metadata": {"name": name, "labels": {"trade": name}}}));
     cluster.observe(News::Namespace(Update::listing(&namespaces, |it| Some(Labels::of(it)))));
-    cluster.observe(News::Pod(Update::listing(pods, Pod::read)));
-    assert!(cluster.plan().is_empty(), "it planned without knowing the nodes");
+    cluster.observe(News::Pod(Update::outlined(&Pod::outline(), pods, Pod::read)));
+    assert!(cluster.plan(usize::MAX).is_empty(), "it planned without knowing the nodes");
     cluster.observe(News::Node(Update::listing(nodes, |node| Some(Node::read(node)))));
     cluster
 }
 
 fn tell(cluster: &mut Cluster, pod: &Value) -> bool {
-    cluster.observe(News::Pod(Update::One(Key::of(pod), Pod::read(pod))))
+    cluster.observe(News::Pod(Update::One(Key::of(pod), Pod::read(&Pod::outline().trim(pod)))))
 }
 
 /// Carries the plan out, and describes it: "POD on NODE", or the message.
 fn settle(cluster: &mut Cluster) -> Vec<String> {
-    let described = cluster.plan().into_iter().map(|(key, action)| {
+    let described = cluster.plan(usize::MAX).into_iter().map(|(key, action)| {
         let text = match &action.verdict {
             Verdict::Bind { node } => format!("{} on {node}", key.name),
             Verdict::Select { node, .. } => format!("{} selects {node}", key.name),
@@ -74,7 +74,7 @@ fn settle(cluster: &mut Cluster) -> Vec<String> {
         text
     });
     let described = described.collect();
-    assert!(cluster.plan().is_empty(), "it would act twice");
+    assert!(cluster.plan(usize::MAX).is_empty(), "it would act twice");
     described
 }
 
@@ -266,10 +266,13 @@ fn a_reason_is_reported_again_only_when_it_changes() {
     let condition = json!({"type": "PodScheduled", "status": "False", "message": message});
     let marked = with(pod("p", json!({})), json!({"status": {"conditions": [condition]}}));
     let mut cluster = cluster(&[], &[marked]);
-    assert!(cluster.plan().is_empty());
+    assert!(cluster.plan(usize::MAX).is_empty());
 
     let node = node("a", json!({"spec": {"unschedulable": true}}));
     cluster.observe(News::Node(Update::One(Key::new("", node.name()), Some(Node::read(&node)))));
     let message = "0/1 nodes are available: 1 cordoned.".into();
-    assert_eq!(cluster.plan()[0].1.verdict, Verdict::Unschedulable { message, first: false });
+    assert_eq!(
+        cluster.plan(usize::MAX)[0].1.verdict,
+        Verdict::Unschedulable { message, first: false }
+    );
 }

@@ -110,7 +110,7 @@ impl Reconciler for Binder {
                 self.holdings.refile(key, old.map(holder), new.map(holder));
                 concerns_pending |= new.is_some_and(|volume| volume.holder.is_none());
                 touched.insert(Side::Volume(key.clone()));
-                touched.extend(self.askers.get(&key.name).cloned().map(Side::Claim));
+                touched.extend(self.askers.get(&*key.name).cloned().map(Side::Claim));
                 touched.extend(old.into_iter().chain(new).filter_map(holder).map(Side::Claim));
             }),
             News::Class(update) => concerns_pending = self.classes.update(update),
@@ -136,7 +136,7 @@ impl Reconciler for Binder {
         let plan = plan.unwrap_or_default();
         if let Side::Claim(key) = side {
             let taken = plan.actions().find(|write| write.resource == Resource::VOLUMES);
-            self.promised.extend(taken.map(|write| (key.clone(), write.key.name.clone())));
+            self.promised.extend(taken.map(|write| (key.clone(), write.key.name.to_string())));
         }
         plan
     }

@@ -43,7 +43,7 @@ async fn run(api: Api) {
     let revisions = api.watch(Resource::REVISIONS, "", |it| Some(history::read(SETS, it)));
     let others = stream::select_all([
         api.watch(Resource::NODES, "", |node| Some(Node::read(node))).map(News::Node).boxed(),
-        api.watch(Resource::PODS, "", |pod| pod::read(SETS, pod)).map(News::Pod).boxed(),
+        pod::watch(&api, SETS).map(News::Pod).boxed(),
         revisions.map(News::Revision).boxed(),
     ]);
     let news = stream::select(sets.map(News::Set), demand.then(others.boxed()));

@@ -23,7 +23,8 @@ use self::progress::Step;
 use super::condition::Refusals;
 use super::family::{self, Children};
 use crate::control::{
-    self, Api, Cache, Demand, Index, Key, Plan, Reconciler, Resource, Setback, Update, Write,
+    self, Api, Cache, Demand, Index, Key, Outline, Plan, Reconciler, Resource, Setback, Update,
+    Write,
 };
 use crate::{Controller, Rule};
 
@@ -48,7 +49,10 @@ async fn run(api: Api) {
     let news = stream::select_all([
         deployments.map(News::Deployment).boxed(),
         api.watch(SETS, "", |set| Some(model::set(set))).map(News::Set).boxed(),
-        demand.then(api.watch(Resource::PODS, "", set_of_running_pod)).map(News::Pod).boxed(),
+        demand
+            .then(api.watch_outline(Resource::PODS, "", &pod_outline(), set_of_running_pod))
+            .map(News::Pod)
+            .boxed(),
     ]);
     control::reconcile(&api, Deployments::new(), news.boxed()).await;
 }
@@ -57,6 +61,10 @@ async fn run(api: Api) {
 fn set_of_running_pod(pod: &Value) -> Option<Key> {
     let set = pod.controller().filter(|it| it["kind"] == SETS.kind && !pod::is_finished(pod))?;
     Some(Key::new(pod.namespace(), set.text("/name")))
+}
+
+fn pod_outline() -> Outline {
+    Outline::of(&["/metadata/ownerReferences", "/status/phase"])
 }
 
 enum News {

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::control::{Cache, Index, Key, Patch, Plan, Resource, Subject, Update, Write};
 use crate::labels::Labels;
+use crate::shared::Text;
 
 /// What every owner has, around what its own controller keeps.
 #[derive(PartialEq)]
@@ -59,7 +60,7 @@ impl<T> Owner<T> {
 #[derive(PartialEq)]
 pub(super) struct Child<T> {
     pub(super) key: Key,
-    pub(super) uid: String,
+    pub(super) uid: Text,
     pub(super) created: Timestamp,
     pub(super) is_terminating: bool,
     pub(super) tie: Tie,
@@ -71,7 +72,7 @@ pub(super) struct Child<T> {
 #[derive(PartialEq)]
 pub(super) enum Tie {
     Nobody,
-    OurKind { name: String, uid: String },
+    OurKind { name: Text, uid: Text },
     OtherKind,
 }
 
@@ -85,6 +86,14 @@ impl Tie {
         Self::OurKind { name: owner.text("/name").into(), uid: owner.text("/uid").into() }
     }
 }
+
+/// The outline of what [`Child::read`] reads.
+pub(super) const CHILD: [&str; 4] = [
+    "/metadata/creationTimestamp",
+    "/metadata/deletionTimestamp",
+    "/metadata/labels",
+    "/metadata/ownerReferences",
+];
 
 impl<T> Child<T> {
     pub(super) fn read(owners: Resource, child: &Value, detail: T) -> Self {

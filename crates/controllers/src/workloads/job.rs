@@ -44,7 +44,8 @@ pub(crate) const CONTROLLER: Controller = Controller {
 /// Pods are watched even where there is no Job: those of a deleted one may still be held.
 async fn run(api: Api) {
     let jobs = api.watch(Resource::JOBS, "", model::job).map(News::Job);
-    let pods = api.watch(Resource::PODS, "", model::pod).map(News::Pod);
+    let pods =
+        api.watch_outline(Resource::PODS, "", &model::pod_outline(), model::pod).map(News::Pod);
     control::reconcile(&api, Jobs::new(), stream::select(jobs, pods).boxed()).await;
 }
 

@@ -3,15 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use futures::stream::BoxStream;
 use jiff::Timestamp;
 use objects::children::daemon_set;
 use objects::meta::Meta;
 use serde_json::Value;
 
 use super::condition::after;
-use super::family::{Child, Tie};
+use super::family::{CHILD, Child, Tie};
 use crate::Rule;
-use crate::control::{Plan, Resource};
+use crate::control::{Api, Outline, Plan, Resource, Update};
+use crate::shared::Text;
 
 /// The rights of a controller that makes pods.
 pub(super) const RULE: Rule =
@@ -22,7 +24,7 @@ pub(super) type Pod = Child<PodState>;
 #[derive(PartialEq)]
 pub(super) struct PodState {
     /// The node that it is on or, for a daemon, is meant for. Empty if there is none.
-    pub(super) node: String,
+    pub(super) node: Text,
     pub(super) is_bound: bool,
     pub(super) phase: Phase,
     pub(super) ready_since: Option<Timestamp>,
@@ -40,13 +42,41 @@ pub(super) enum Phase {
     Running,
 }
 
-/// A pod that an owner of this kind controls, or might adopt.
-pub(super) fn read(owners: Resource, pod: &Value) -> Option<Pod> {
+/// Watches the pods that owners of this kind control, or might adopt.
+pub(super) fn watch(api: &Api, owners: Resource) -> BoxStream<'static, Update<Pod>> {
+    api.watch_outline(Resource::PODS, "", &outline(owners), move |pod| read(owners, pod))
+}
+
+/// The list that [`watch`] would open with.
+#[cfg(test)]
+pub(super) fn listing(owners: Resource, pods: &[Value]) -> Update<Pod> {
+    Update::outlined(&outline(owners), pods, |pod| read(owners, pod))
+}
+
+fn outline(owners: Resource) -> Outline {
+    PodState::outline().only_if(move |pod| Tie::read(owners, pod) != Tie::OtherKind)
+}
+
+fn read(owners: Resource, pod: &Value) -> Option<Pod> {
     (Tie::read(owners, pod) != Tie::OtherKind)
         .then(|| Child::read(owners, pod, PodState::read(pod)))
 }
 
 impl PodState {
+    pub(super) fn outline() -> Outline {
+        Outline::of(&CHILD).and(&[
+            "/metadata/annotations",
+            "/spec/affinity/nodeAffinity",
+            "/spec/nodeName",
+            "/status/conditions/lastTransitionTime",
+            "/status/conditions/status",
+            "/status/conditions/type",
+            "/status/containerStatuses/restartCount",
+            "/status/initContainerStatuses/restartCount",
+            "/status/phase",
+        ])
+    }
+
     pub(super) fn read(pod: &Value) -> Self {
         let ready = pod.condition("Ready").filter(|ready| ready["status"] == "True");
         let statuses = ["/status/initContainerStatuses", "/status/containerStatuses"];
@@ -108,7 +138,7 @@ pub(super) fn count<T>(items: &[T], test: impl Fn(&T) -> bool) -> i64 {
 /// Puts first the pods whose loss costs least: those that do no work yet, that their users marked
 /// as cheap, that share a node with the most others, and that are newest.
 pub(super) fn sort_for_deletion<T>(pods: &mut [&Child<T>], state: impl Fn(&T) -> &PodState) {
-    let mut crowds = HashMap::<String, usize>::new();
+    let mut crowds = HashMap::<Text, usize>::new();
     for pod in &*pods {
         *crowds.entry(state(pod).node.clone()).or_default() += 1;
     }

@@ -51,7 +51,7 @@ const fn rules(sets: Resource) -> [Rule; 3] {
 async fn run(api: Api, resource: Resource) {
     let (demand, sets) =
         Demand::raised_by(&api, resource, move |set| read(resource, set), |_| true);
-    let pods = demand.then(api.watch(Resource::PODS, "", move |pod| pod::read(resource, pod)));
+    let pods = demand.then(pod::watch(&api, resource));
     let news = stream::select(sets.map(News::Set), pods.map(News::Pod));
     control::reconcile(&api, Replicas::new(), news.boxed()).await;
 }

@@ -44,7 +44,7 @@ async fn run(api: Api) {
     let revisions = api.watch(Resource::REVISIONS, "", |it| Some(history::read(SETS, it)));
     let claims = api.watch_metadata(Resource::CLAIMS, "", |claim| Some(Claim::read(claim)));
     let others = stream::select_all([
-        api.watch(Resource::PODS, "", |pod| pod::read(SETS, pod)).map(News::Pod).boxed(),
+        pod::watch(&api, SETS).map(News::Pod).boxed(),
         revisions.map(News::Revision).boxed(),
         claims.map(News::Claim).boxed(),
     ]);
@@ -156,7 +156,7 @@ impl Reconciler for StatefulSets {
             News::Revision(update) => self.revisions.observe(update, &self.sets, touched),
             News::Claim(update) => self.claims.apply(update, |claim, _, _| {
                 let sets = self.sets.in_namespace(&claim.namespace).map(|(key, _)| key);
-                touched.extend(sets.filter(|set| claim.name.contains(&set.name)).cloned());
+                touched.extend(sets.filter(|set| claim.name.contains(&*set.name)).cloned());
             }),
         }
     }

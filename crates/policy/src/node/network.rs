@@ -13,6 +13,8 @@ use serde_json::Value;
 
 #[derive(Debug, Default)]
 pub(crate) struct Network {
+    /// What nodes' pod ranges are cut from, besides the default.
+    pub(crate) pod_range: Option<IpNet>,
     nodes: HashMap<String, Place>,
     pools: HashMap<String, Pool>,
 }
@@ -116,6 +118,7 @@ impl Network {
 
     fn is_for_pods(&self, ip: IpAddr) -> bool {
         covers(&[ranges::PODS.into()], ip)
+            || covers(self.pod_range.as_slice(), ip)
             || self.nodes.values().any(|place| covers(&place.pod_ranges, ip))
             || self
                 .pools

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use objects::meta::Meta;
 use serde_json::{Value, json};
-use testkit::need;
+use testkit::cluster::Cluster;
+use testkit::{isolation, need};
 
 use super::harness::{Simulation, Stage};
 use super::{Scenario, scenarios};
+use crate::BULKHEAD;
 
 pub(super) const SCENARIOS: &[Scenario] = scenarios![
     silent_node_loses_the_pods_that_do_not_tolerate_it_and_recovers,
@@ -94,4 +96,20 @@ fn node_registers_tainted_and_cannot_lift_the_taint_itself() {
     let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
     as_node("PATCH", &format!("{own}/status"), ready).ok();
     stage.wait_for(&own, "untainted", |node| !has_taint(node, "not-ready", "NoSchedule"));
+}
+
+#[test]
+fn chosen_pod_range_is_handed_out_and_no_node_may_claim_an_address_in_it() {
+    need!(isolation::enter());
+    let cluster = Cluster::start(BULKHEAD, &["--no-node", "--pod-range", "10.128.0.0/11"]);
+    let (admin, path) = (cluster.admin(), "/api/v1/nodes/a");
+    admin.post("/api/v1/nodes", &json!({"metadata": {"name": "a"}})).ok();
+    admin.wait_for(path, "given a range", |node| node["spec"]["podCIDR"] == "10.128.0.0/24");
+    for (address, code) in [("10.159.0.9", 403), ("10.160.0.9", 200)] {
+        let patch = json!({"status": {"addresses": [{"type": "InternalIP", "address": address}]}});
+        let request = admin.request("PATCH", &format!("{path}/status"));
+        let request = request.body("application/merge-patch+json", patch.to_string());
+        let request = request.header("impersonate-user", "system:node:a");
+        assert_eq!(request.header("impersonate-group", "system:nodes").send().status, code);
+    }
 }

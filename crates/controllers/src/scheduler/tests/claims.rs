@@ -35,7 +35,7 @@ fn stocked(pods: &[Value], objects: &[Value]) -> Cluster {
     let store = json!({"metadata": {"annotations": {local::STORE: "1"}}});
     let west = with(store.clone(), json!({"metadata": {"labels": {"zone": "west"}}}));
     let mut cluster = cluster(&[node("a", json!({})), node("b", store), node("c", west)], pods);
-    assert!(cluster.plan().is_empty(), "it planned without knowing the claims");
+    assert!(cluster.plan(usize::MAX).is_empty(), "it planned without knowing the claims");
     stock(&mut cluster, objects);
     cluster
 }

@@ -45,13 +45,13 @@ fn homes_on(nodes: &[Value], placed: &[Value], spec: &Value, count: usize) -> St
         Verdict::Bind { node } | Verdict::Select { node, .. } => node.clone(),
         Verdict::Unschedulable { .. } => "-".to_owned(),
     };
-    let plan = cluster(nodes, &[placed, &replicas].concat()).plan();
+    let plan = cluster(nodes, &[placed, &replicas].concat()).plan(usize::MAX);
     let together: String = plan.iter().map(|(_, action)| home(&action.verdict)).collect();
 
     let mut cluster = cluster(nodes, placed);
     let singly = replicas.iter().map(|replica| {
         tell(&mut cluster, replica);
-        let (key, action) = cluster.plan().pop().unwrap();
+        let (key, action) = cluster.plan(usize::MAX).pop().unwrap();
         let home = home(&action.verdict);
         cluster.record(key, action);
         home

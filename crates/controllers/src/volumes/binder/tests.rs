@@ -136,7 +136,7 @@ fn claims_that_are_planned_together_go_for_different_volumes() {
     let (mut binder, _) = binder(&claims, &["v", "w"].map(|name| volume(name, json!({}))));
     let taken = claims.map(|claim| {
         let plan = binder.plan(&Side::Claim(Key::of(&claim)), Timestamp::UNIX_EPOCH);
-        plan.actions().map(|write| write.key.name.clone()).collect::<String>()
+        plan.actions().map(|write| write.key.name.to_string()).collect::<String>()
     });
     assert_eq!(taken, ["v", "w"]);
 }

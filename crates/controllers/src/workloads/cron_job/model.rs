@@ -67,9 +67,9 @@ impl Reference {
         Self {
             api_version: JOBS.api_version(),
             kind: JOBS.kind.into(),
-            namespace: job.key.namespace.clone(),
-            name: job.key.name.clone(),
-            uid: job.uid.clone(),
+            namespace: job.key.namespace.to_string(),
+            name: job.key.name.to_string(),
+            uid: job.uid.to_string(),
         }
     }
 }

@@ -7,6 +7,7 @@ use objects::children::revision;
 
 use super::model::{DaemonSet, Fit, Node, Status};
 use crate::control::{Cache, Plan};
+use crate::shared::Text;
 use crate::workloads::blueprint::Round;
 use crate::workloads::condition::after;
 use crate::workloads::pod::{Availability, Phase, Pod};
@@ -16,7 +17,7 @@ const LONGEST_WAIT: i64 = 15 * 60;
 /// For each node where the pod has ended lately: which pod, when it may be replaced, and after
 /// how many seconds. A node that refuses the pod would otherwise be sent new ones without pause.
 #[derive(Default)]
-pub(super) struct Restarts(HashMap<String, (String, Timestamp, i64)>);
+pub(super) struct Restarts(HashMap<Text, (Text, Timestamp, i64)>);
 
 impl Restarts {
     fn due(&mut self, pod: &Pod, now: Timestamp) -> Timestamp {

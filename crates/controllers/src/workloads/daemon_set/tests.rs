@@ -25,7 +25,7 @@ fn news(set: &Value, nodes: &[Value], pods: &[&str], revisions: &[Value]) -> [Ne
     [
         News::Set(Update::listing(std::slice::from_ref(set), model::daemon_set)),
         News::Node(Update::listing(nodes, |node| Some(Node::read(node)))),
-        News::Pod(Update::listing(&pods, |pod| pod::read(SETS, pod))),
+        News::Pod(pod::listing(SETS, &pods)),
         News::Revision(Update::listing(revisions, |it| Some(history::read(SETS, it)))),
     ]
 }

@@ -28,7 +28,7 @@ fn plan_with_pods(deployment: &Value, sets: &[Value], pods: &[Value]) -> Plan {
     let news = [
         News::Deployment(Update::listing(std::slice::from_ref(deployment), model::deployment)),
         News::Set(Update::listing(sets, |set| Some(model::set(set)))),
-        News::Pod(Update::listing(pods, set_of_running_pod)),
+        News::Pod(Update::outlined(&pod_outline(), pods, set_of_running_pod)),
     ];
     plan_after(&mut Deployments::new(), news)
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::policy::{Ending, FailurePolicy, SuccessPolicy};
 use super::verdict::{COMPLETE, FAILED, FAILING, SUCCEEDING};
-use crate::control::Resource;
+use crate::control::{Outline, Resource};
 use crate::workloads::blueprint::Blueprint;
 use crate::workloads::condition::Conditions;
 use crate::workloads::family::{Child, Owner, Tie};
@@ -122,9 +122,27 @@ impl Pod {
     }
 }
 
+pub(super) fn pod_outline() -> Outline {
+    let outline = pod::PodState::outline().and(&[
+        "/metadata/deletionGracePeriodSeconds",
+        "/metadata/finalizers",
+        "/status/conditions",
+        "/status/containerStatuses",
+        "/status/initContainerStatuses",
+    ]);
+    outline.only_if(concerns_jobs)
+}
+
+fn is_held(pod: &Value) -> bool {
+    pod.finalizers().any(|finalizer| finalizer == FINALIZER)
+}
+
+fn concerns_jobs(pod: &Value) -> bool {
+    is_held(pod) || Tie::read(Resource::JOBS, pod) != Tie::OtherKind
+}
+
 pub(super) fn pod(pod: &Value) -> Option<Pod> {
-    let is_held = pod.finalizers().any(|finalizer| finalizer == FINALIZER);
-    if !is_held && Tie::read(Resource::JOBS, pod) == Tie::OtherKind {
+    if !concerns_jobs(pod) {
         return None;
     }
     let common = pod::PodState::read(pod);
@@ -132,6 +150,6 @@ pub(super) fn pod(pod: &Value) -> Option<Pod> {
     Some(Child::read(
         Resource::JOBS,
         pod,
-        PodState { common, is_held, attempt: Attempt::of(pod), ending },
+        PodState { common, is_held: is_held(pod), attempt: Attempt::of(pod), ending },
     ))
 }

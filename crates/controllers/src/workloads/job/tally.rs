@@ -78,8 +78,9 @@ impl<'a> Run<'a> {
         };
         let mut counted = Vec::new();
         for pod in held {
-            let is_listed =
-                [&uncounted.succeeded, &uncounted.failed].iter().any(|it| it.contains(&pod.uid));
+            let is_listed = [&uncounted.succeeded, &uncounted.failed]
+                .iter()
+                .any(|it| it.iter().any(|uid| pod.uid == *uid));
             let list = if pod.common.phase == Phase::Succeeded {
                 (!job.is_indexed).then_some(&mut uncounted.succeeded)
             } else if self.has_failed(pod) && (is_listed || !is_still_needed(pod)) {
@@ -87,7 +88,7 @@ impl<'a> Run<'a> {
             } else {
                 continue;
             };
-            list.into_iter().filter(|_| !is_listed).for_each(|list| list.push(pod.uid.clone()));
+            list.into_iter().filter(|_| !is_listed).for_each(|list| list.push(pod.uid.to_string()));
             counted.push(pod);
         }
         Tally { status, counted, completed, failed, retries }

@@ -36,7 +36,7 @@ fn pods(job: &Value, states: &[&str]) -> Vec<Value> {
 fn plan_for(jobs: &[Value], pods: &[Value]) -> Plan {
     let news = [
         News::Job(Update::listing(jobs, model::job)),
-        News::Pod(Update::listing(pods, model::pod)),
+        News::Pod(Update::outlined(&model::pod_outline(), pods, model::pod)),
     ];
     plan_after(&mut Jobs::new(), news)
 }

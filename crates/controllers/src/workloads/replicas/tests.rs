@@ -10,7 +10,7 @@ const SETS: Resource = Resource::REPLICA_SETS;
 fn news(set: &Value, pods: &[Value]) -> [News; 2] {
     [
         News::Set(Update::listing(std::slice::from_ref(set), |set| read(SETS, set))),
-        News::Pod(Update::listing(pods, |pod| pod::read(SETS, pod))),
+        News::Pod(pod::listing(SETS, pods)),
     ]
 }
 

@@ -71,7 +71,7 @@ impl Claims<'_> {
         };
         let write = |(key, claim): (Key, &Claim)| {
             let held = claim.controller.as_ref().map(|[.., uid]| &**uid);
-            let is_ours = held.is_none_or(|uid| uid == pod.uid || uid == set.subject.uid);
+            let is_ours = held.is_none_or(|uid| pod.uid == uid || uid == set.subject.uid);
             if !is_ours || held == wanted.as_ref().map(|owner| owner.text("/uid")) {
                 return None;
             }

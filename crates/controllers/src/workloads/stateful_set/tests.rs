@@ -19,7 +19,7 @@ fn plan(spec: Value, pods: &[&str], claims: &[Value]) -> Plan {
             with(pod(&set, &format!("web-{ordinal}"), state), [label])
         });
     let news = [
-        News::Pod(Update::listing(&Vec::from_iter(pods), |pod| pod::read(SETS, pod))),
+        News::Pod(pod::listing(SETS, &Vec::from_iter(pods))),
         News::Set(Update::listing(&[set], model::stateful_set)),
         News::Revision(Update::listing(&revisions, |it| Some(history::read(SETS, it)))),
         News::Claim(Update::listing(claims, |claim| Some(Claim::read(claim)))),

@@ -19,6 +19,7 @@ fn network() -> Cluster {
     let mut cluster = two_nodes();
     cluster.put("nodes", &node_object());
     cluster.put("nodes", &node("b", "172.16.0.0/24", "192.0.2.2"));
+    cluster.state.reserve_for_pods("10.128.0.0/11".parse().unwrap());
     let pool = |name, spec| json!({"metadata": {"name": name}, "spec": spec});
     cluster.put("addresspools", &pool("cni", json!({"cidrs": ["172.20.0.0/16", "10.96.0.0/12"]})));
     cluster.put(
@@ -44,6 +45,8 @@ fn a_node_reports_no_address_of_another_node_a_pod_or_a_service() {
         ("InternalIP", "0xc0.0.2.2", false),
         ("Hostname", "B.", false),
         ("InternalIP", "10.244.9.9", false),
+        ("InternalIP", "10.159.0.9", false),
+        ("InternalIP", "10.160.0.9", true),
         ("InternalIP", "172.16.0.9", false),
         ("InternalIP", "172.20.0.9", false),
         ("ExternalIP", "10.96.0.1", false),

@@ -13,7 +13,7 @@ fn node_address(node: usize) -> Ipv4Addr {
     Ipv4Addr::from_bits(Ipv4Addr::new(172, 16, 0, 1).to_bits() + node as u32)
 }
 
-/// Each node has a /24. The range that the controller hands out has room for only 256 of them.
+/// Each node has a /24. The server's default range has room for only 256 of them.
 fn pod_address(node: usize, host: usize) -> Ipv4Addr {
     Ipv4Addr::from_bits(Ipv4Addr::new(10, 128, 0, 0).to_bits() + (node * 256 + host) as u32)
 }
