@@ -25,7 +25,9 @@ use anyhow::{Result, anyhow};
 use apiserver::Server;
 use jiff::Timestamp;
 use node::Stop;
-use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use rustix::process::{
+    DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
+};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
@@ -54,6 +56,11 @@ pub(crate) fn run(arguments: Arguments, log: LevelFilter) -> Result<()> {
 pub(crate) fn serve_secrets(server: impl Future<Output = Result<()>>) -> Result<()> {
     // A core dump would put the keys and every Secret on the disk.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    // Each node has two connections, and the usual soft limit is 1,024.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let threads = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(cores.min(MAX_WORKER_THREADS))

@@ -114,12 +114,23 @@ impl Presenter {
 
     /// A reply with one stored object.
     pub(crate) fn object(&self, object: &Object) -> Response<Body> {
-        self.reply(StatusCode::OK, self.stored(object.json.clone(), object.revision))
+        self.reply(StatusCode::OK, self.cached(object))
+    }
+
+    /// Like [`stored`](Self::stored), from the bytes that the cache has ready.
+    pub(crate) fn cached(&self, object: &Object) -> Bytes {
+        match object.excerpt().filter(|_| self.served.is_excerpt()) {
+            Some(excerpt) => self.shaped(excerpt.clone()),
+            None => self.stored(object.json.clone(), object.revision),
+        }
     }
 
     /// A stored object's bytes, as a reply or a watch event carries them.
     pub(crate) fn stored(&self, json: Bytes, written: Revision) -> Bytes {
-        let json = self.served.json(json, written);
+        self.shaped(self.served.json(json, written))
+    }
+
+    fn shaped(&self, json: Bytes) -> Bytes {
         if self.shape == Shape::Whole && !self.hides_contents {
             json
         } else {
@@ -195,7 +206,7 @@ impl Presenter {
             Shape::Table(carries) => {
                 encode(&self.row(&self.visible(&self.served.document(object)), carries)).into()
             }
-            _ => self.stored(object.json.clone(), object.revision),
+            _ => self.cached(object),
         }
     }
 

@@ -12,15 +12,18 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::history::Position;
+use super::shelf::Part;
 
 #[derive(Clone, Copy, Hash)]
 pub(super) enum Topic<'a> {
-    /// Any object on a shelf.
-    Shelf(&'a str),
+    /// That part of any object on a shelf.
+    Shelf(&'a str, Part),
     /// The objects on a shelf that are in this namespace, have this name, or are on this node.
     Namespace(&'a str, &'a str),
     Name(&'a str, &'a str),
     OnNode(&'a str, &'a str),
+    /// The object on a shelf that has this namespace and name.
+    Object(&'a str, &'a str, &'a str),
     /// Anyone may have lost a right.
     Rights,
     /// This node may have lost a right.

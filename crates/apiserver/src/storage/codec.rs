@@ -1,6 +1,7 @@
 //! What the store holds for an object: its JSON without a resource version, sealed if it is a Secret.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use objects::kind::SelectableField;
 use serde::{Serialize, Serializer};
@@ -9,7 +10,7 @@ use store::{Entry, Txn};
 
 use super::sealing::Sealing;
 use super::{Key, Object};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Served};
 use crate::error::{ApiError, Result};
 use crate::limits;
 
@@ -23,15 +24,23 @@ pub(super) struct Codec {
     pub(super) sealing: Sealing,
     /// The selectable fields that are cached, by shelf.
     fields: HashMap<String, Vec<SelectableField>>,
+    /// By shelf, which has one at most.
+    excerpts: HashMap<String, Arc<Served>>,
 }
 
 impl Codec {
     pub(super) fn new(sealing: Sealing, catalog: &Catalog) -> Self {
         let owners = catalog.kinds().filter(|served| served.owns_its_shelf());
+        let excerpts = catalog.kinds().filter(|served| served.is_excerpt());
         Self {
             sealing,
+            excerpts: excerpts.map(|served| (served.shelf.clone(), Arc::clone(served))).collect(),
             fields: owners.map(|served| (served.shelf.clone(), served.fields.clone())).collect(),
         }
+    }
+
+    pub(super) fn has_excerpt(&self, shelf: &str) -> bool {
+        self.excerpts.contains_key(shelf)
     }
 
     /// Adds the write of `document` to `txn`.
@@ -73,7 +82,11 @@ impl Codec {
                 .map_err(|error| format!("it is not a JSON object (column {})", error.column()))?,
         );
         let fields = self.fields.get(&key.shelf).map_or(&[][..], Vec::as_slice);
-        Ok((Object::new(&key.path, entry.modified, &mut document, fields), document))
+        let mut object = Object::new(&key.path, entry.modified, &mut document, fields);
+        if let Some(excerpt) = self.excerpts.get(&key.shelf) {
+            object = object.with_excerpt(excerpt.adopt(document.clone()));
+        }
+        Ok((object, document))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The one ordered feed from the store. The store sees this one watch, however many clients watch.
 
+mod recall;
 mod recovery;
 
 use std::sync::Arc;
@@ -52,10 +53,11 @@ impl Feed {
         };
         {
             let mut world = storage.world.write();
-            (world.loaded, world.revision) = (revision, revision);
+            (world.horizon, world.revision) = (revision, revision);
         }
         storage.applied.send_replace(revision);
         let commits = storage.store.watch(key::PREFIX.into(), revision).await?;
+        storage.recall().await;
         Ok(Self { storage, commits })
     }
 
@@ -93,7 +95,7 @@ impl Feed {
         world.advance(commit.revision, &updates, &storage.alarms);
         if has_gap {
             // What came and went meanwhile is in no history, so every watch must start again.
-            world.loaded = commit.revision;
+            world.horizon = commit.revision;
             storage.alarms.ring(Topic::Rights, world.history.end());
         }
         drop(world);

@@ -8,6 +8,7 @@ use policy::{Fields, State};
 use serde_json::Value;
 
 use super::alarms::Topic;
+use super::shelf::Part;
 use super::{Access, Key, Object};
 use crate::catalog::Served;
 
@@ -106,9 +107,10 @@ impl Access {
     pub(super) fn topic(&self) -> Topic<'_> {
         let shelf = self.served().shelf.as_str();
         match (self.selected_node(), self.selected_name(), self.namespace()) {
-            ("", "", "") => Topic::Shelf(shelf),
+            ("", "", "") => Topic::Shelf(shelf, Part::shown_by(self.served())),
             ("", "", namespace) => Topic::Namespace(shelf, namespace),
-            ("", name, _) => Topic::Name(shelf, name),
+            ("", name, "") => Topic::Name(shelf, name),
+            ("", name, namespace) => Topic::Object(shelf, namespace, name),
             (node, _, _) => Topic::OnNode(shelf, node),
         }
     }

@@ -10,7 +10,7 @@ use store::Revision;
 use tokio::time::Instant;
 
 use super::Object;
-use crate::catalog::Served;
+use super::shelf::Part;
 
 /// What one change costs beyond the bytes of the version that it replaced.
 const OVERHEAD: usize = 512;
@@ -36,7 +36,7 @@ pub(crate) struct Change {
     pub(super) new: Option<Arc<Object>>,
     at: Instant,
     farewell: OnceLock<Bytes>,
-    is_in_excerpt: OnceLock<bool>,
+    is_in_excerpt: bool,
 }
 
 impl Change {
@@ -46,8 +46,12 @@ impl Change {
         old: Option<Arc<Object>>,
         new: Option<Arc<Object>>,
     ) -> Self {
-        let (farewell, is_in_excerpt) = Default::default();
-        Self { shelf, revision, old, new, at: Instant::now(), farewell, is_in_excerpt }
+        let is_in_excerpt = match (&old, &new) {
+            (Some(old), Some(new)) => !old.has_excerpt_of(new),
+            _ => old.iter().chain(&new).any(|object| object.excerpt.is_some()),
+        };
+        let (at, farewell) = (Instant::now(), OnceLock::new());
+        Self { shelf, revision, old, new, at, farewell, is_in_excerpt }
     }
 
     /// `old` under this change's own version: what a watcher gets when it is deleted or leaves the
@@ -61,16 +65,9 @@ impl Change {
         self.farewell.get_or_init(encode).clone()
     }
 
-    /// Whether the change shows through `served`. A shelf has one excerpt at most, so that is
-    /// worked out once, however many watch.
-    pub(super) fn shows_in(&self, served: &Served) -> bool {
-        let shown = |object: &Option<Arc<Object>>| {
-            let mut document = served.document(object.as_ref()?);
-            document.remove("/metadata/resourceVersion");
-            Some(document)
-        };
-        !served.is_excerpt()
-            || *self.is_in_excerpt.get_or_init(|| shown(&self.old) != shown(&self.new))
+    /// The parts of its shelf in which the change shows.
+    pub(super) fn parts(&self) -> &'static [Part] {
+        if self.is_in_excerpt { &[Part::Whole, Part::Excerpt] } else { &[Part::Whole] }
     }
 
     fn cost(&self) -> usize {

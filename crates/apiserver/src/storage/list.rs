@@ -6,6 +6,7 @@ use std::sync::Arc;
 use objects::selector::LabelSelector;
 use store::Revision;
 
+use super::shelf::{Part, Shelf};
 use super::world::World;
 use super::{Access, Object};
 use crate::error::Result;
@@ -24,6 +25,8 @@ pub(crate) struct Page {
     pub(crate) objects: Vec<Arc<Object>>,
     /// Where the next page starts, unless this is the last.
     pub(crate) next: Option<Cursor>,
+    /// How many objects follow this page, where that is known without looking at them.
+    pub(crate) rest: Option<usize>,
 }
 
 impl Access {
@@ -47,7 +50,7 @@ impl Access {
     ) -> Result<Page> {
         let shelf = &self.served().shelf;
         let revision = cursor.revision.unwrap_or(world.revision);
-        world.remembers(shelf, revision)?;
+        world.remembers(shelf, Part::Whole, revision)?;
 
         // The snapshot is the present with the later changes undone: for each path that has changed
         // since, what its first such change replaced.
@@ -85,6 +88,16 @@ impl Access {
         let last = objects.last().filter(|_| has_more);
         let next =
             last.map(|last| Cursor { revision: Some(revision), after: last.path.to_string() });
-        Ok(Page { revision, objects, next })
+        let is_whole_shelf = cursor.after.is_empty() && undone.is_empty() && self.takes_all(labels);
+        let all = world.shelves.get(shelf).filter(|_| is_whole_shelf).map(Shelf::len);
+        let rest = all.map(|all| all - objects.len());
+        Ok(Page { revision, objects, next, rest })
+    }
+
+    fn takes_all(&self, labels: &LabelSelector) -> bool {
+        let target = self.target();
+        (self.namespace().is_empty() && target.name.is_empty())
+            && (labels.is_empty() && target.fields.is_empty())
+            && self.permit().conditions().is_empty()
     }
 }

@@ -17,6 +17,8 @@ pub(crate) struct Object {
     pub(crate) revision: Revision,
     /// The whole document, with its resource version. Replies and events share these bytes.
     pub(crate) json: Bytes,
+    /// What the shelf's excerpt shows of it, if the shelf has one.
+    pub(super) excerpt: Option<Box<Excerpt>>,
     pub(crate) uid: Box<str>,
     /// `metadata.deletionTimestamp`.
     pub(crate) deleted: Option<Timestamp>,
@@ -26,6 +28,12 @@ pub(crate) struct Object {
     labels: Box<[(Box<str>, Box<str>)]>,
     /// In the order of the stored kind's selectable fields.
     pub(super) fields: Box<[Box<str>]>,
+}
+
+pub(super) struct Excerpt {
+    json: Bytes,
+    /// The same without the resource version.
+    content: Vec<u8>,
 }
 
 impl Object {
@@ -59,12 +67,31 @@ impl Object {
             path: path.into(),
             revision,
             json: crate::reply::encode(document).into_boxed_slice().into(),
+            excerpt: None,
             uid: document.uid().into(),
             deleted: document.time("/metadata/deletionTimestamp"),
             node: document.text("/spec/nodeName").into(),
             labels,
             fields: fields.iter().map(|field| field.read(document).into()).collect(),
         }
+    }
+
+    /// Keeps `excerpt` too, since every node reads that of every other.
+    pub(super) fn with_excerpt(self, mut excerpt: Value) -> Self {
+        let json = crate::reply::encode(&excerpt).into();
+        excerpt.remove("/metadata/resourceVersion");
+        let content = crate::reply::encode(&excerpt);
+        Self { excerpt: Some(Box::new(Excerpt { json, content })), ..self }
+    }
+
+    pub(crate) fn excerpt(&self) -> Option<&Bytes> {
+        self.excerpt.as_ref().map(|excerpt| &excerpt.json)
+    }
+
+    /// Whether the two differ only in what their excerpts leave out.
+    pub(super) fn has_excerpt_of(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|it| it.excerpt.as_ref().map(|it| &it.content));
+        own == others
     }
 
     /// A custom object in another form, for one reply.

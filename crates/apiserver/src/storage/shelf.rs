@@ -8,6 +8,7 @@ use store::Revision;
 
 use super::Object;
 use super::filter::Scope;
+use crate::catalog::Served;
 
 type ByPath = BTreeMap<Arc<str>, Arc<Object>>;
 
@@ -15,12 +16,45 @@ type ByPath = BTreeMap<Arc<str>, Arc<Object>>;
 pub(super) struct Shelf {
     objects: ByPath,
     by_node: HashMap<Box<str>, ByPath>,
-    /// The newest of this shelf's changes that history has dropped. A busy resource thus does not
-    /// expire the watches of a quiet one.
+    /// For each [`Part`].
+    marks: [Marks; 2],
+}
+
+/// How much of a shelf's objects a kind shows.
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub(super) enum Part {
+    Whole,
+    Excerpt,
+}
+
+/// Where a part's changes lie in history.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Marks {
+    /// The newest since the server started.
+    pub(super) changed: Revision,
+    /// The newest that history lacks. A busy resource thus does not expire the watches of a quiet one.
     pub(super) forgotten: Revision,
 }
 
+impl Part {
+    pub(super) fn shown_by(served: &Served) -> Self {
+        if served.is_excerpt() { Self::Excerpt } else { Self::Whole }
+    }
+}
+
 impl Shelf {
+    pub(super) fn marks(&self, part: Part) -> Marks {
+        self.marks[part as usize]
+    }
+
+    pub(super) fn marks_mut(&mut self, part: Part) -> &mut Marks {
+        &mut self.marks[part as usize]
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.objects.len()
+    }
+
     pub(super) fn get(&self, path: &str) -> Option<&Arc<Object>> {
         self.objects.get(path)
     }

@@ -7,6 +7,7 @@ use objects::selector::LabelSelector;
 use store::Revision;
 
 use super::history::Change;
+use super::shelf::Part;
 use super::{Access, Cursor, Guard, Object};
 use crate::error::{ApiError, Result};
 use crate::limits::CHUNK_BYTES;
@@ -60,8 +61,8 @@ pub(crate) struct Watch {
     state: std::vec::IntoIter<Arc<Object>>,
     /// Every event up to this revision has been handed out.
     reached: Revision,
-    /// What the world had last loaded when the watch began.
-    loaded: Revision,
+    /// The world's, when the watch began.
+    horizon: Revision,
 }
 
 impl Access {
@@ -76,10 +77,12 @@ impl Access {
             }
             Start::Now => (Vec::new(), world.revision),
             Start::After(revision) => {
-                world.remembers(&self.served().shelf, revision)?;
-                let revision =
-                    world.history.resumable(&self.served().shelf, revision).max(world.loaded);
-                alarm.leave_unread(world.history.after(revision));
+                let (shelf, part) = (&self.served().shelf, Part::shown_by(self.served()));
+                world.remembers(shelf, part, revision)?;
+                let revision = world.history.resumable(shelf, revision).max(world.horizon);
+                if world.marks(shelf, part).changed > revision {
+                    alarm.leave_unread(world.history.after(revision));
+                }
                 (Vec::new(), revision)
             }
         };
@@ -88,7 +91,7 @@ impl Access {
             labels,
             state: state.into_iter(),
             reached,
-            loaded: world.loaded,
+            horizon: world.horizon,
         })
     }
 }
@@ -142,7 +145,7 @@ impl Watch {
         let world = access.storage.world.read();
         world.confirm(access.caller(), access.permit())?;
         access.check_fresh()?;
-        if self.loaded != world.loaded {
+        if self.horizon != world.horizon {
             return Err(ApiError::expired(
                 "the server fell behind its store's history; list again",
             ));
@@ -152,7 +155,8 @@ impl Watch {
         let first = alarm.take_unread().unwrap_or(world.history.end());
         let unread = world.history.from(first).or_else(|| {
             // What has been dropped may all have been other shelves' changes.
-            world.remembers(&access.served().shelf, self.reached).ok()?;
+            let served = access.served();
+            world.remembers(&served.shelf, Part::shown_by(served), self.reached).ok()?;
             world.history.from(world.history.after(self.reached))
         });
         let unread = unread.ok_or_else(|| {
@@ -176,7 +180,8 @@ impl Watch {
 
     fn event(&self, policy: &policy::State, change: &Arc<Change>) -> Option<Event> {
         let access = &self.guard.access;
-        if change.shelf != access.served().shelf || !change.shows_in(access.served()) {
+        let served = access.served();
+        if change.shelf != served.shelf || !change.parts().contains(&Part::shown_by(served)) {
             return None;
         }
         let selected = |object: &Option<Arc<Object>>| {

@@ -13,7 +13,7 @@ use store::Revision;
 
 use super::alarms::{Alarms, Topic};
 use super::history::{Change, History};
-use super::shelf::Shelf;
+use super::shelf::{Marks, Part, Shelf};
 use super::{HistoryLimits, Key, Object, key};
 use crate::authentication::Caller;
 use crate::authorization::Lease;
@@ -26,8 +26,8 @@ const DELETION_LEEWAY: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) struct World {
     pub(super) revision: Revision,
-    /// The revision that was loaded, before which there is no history.
-    pub(super) loaded: Revision,
+    /// The oldest revision since which it is known which shelves have changed.
+    pub(super) horizon: Revision,
     pub(super) shelves: HashMap<String, Shelf>,
     pub(super) history: History,
     pub(super) policy: policy::State,
@@ -45,7 +45,7 @@ impl World {
     pub(super) fn new(catalog: Catalog, limits: HistoryLimits, policy: policy::State) -> Self {
         Self {
             revision: Revision::default(),
-            loaded: Revision::default(),
+            horizon: Revision::default(),
             shelves: HashMap::new(),
             history: History::new(limits),
             policy,
@@ -77,9 +77,7 @@ impl World {
     /// Applies a commit, records it, and wakes the streams that it concerns.
     pub(super) fn advance(&mut self, revision: Revision, updates: &[Update], alarms: &Alarms) {
         while let Some(dropped) = self.history.pop_excess() {
-            if let Some(shelf) = self.shelves.get_mut(&dropped.shelf) {
-                shelf.forgotten = dropped.revision;
-            }
+            self.mark(&dropped, |marks| marks.forgotten = dropped.revision);
         }
         for update in updates {
             let (old, narrowed) = self.put(update);
@@ -88,19 +86,29 @@ impl World {
             announce(&change, &update.key, &narrowed, |topic| {
                 alarms.ring(topic, self.history.end())
             });
+            self.mark(&change, |marks| marks.changed = revision);
             self.history.push(change);
         }
         self.revision = revision;
+    }
+
+    fn mark(&mut self, change: &Change, mark: impl Fn(&mut Marks)) {
+        if let Some(shelf) = self.shelves.get_mut(&change.shelf) {
+            change.parts().iter().for_each(|part| mark(shelf.marks_mut(*part)));
+        }
+    }
+
+    pub(super) fn marks(&self, shelf: &str, part: Part) -> Marks {
+        self.shelves.get(shelf).map(|shelf| shelf.marks(part)).unwrap_or_default()
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<&Arc<Object>> {
         self.shelves.get(&key.shelf)?.get(&key.path)
     }
 
-    /// Checks that history still holds every change to `shelf` that follows `revision`.
-    pub(super) fn remembers(&self, shelf: &str, revision: Revision) -> Result<()> {
-        let oldest =
-            self.shelves.get(shelf).map_or(self.loaded, |shelf| shelf.forgotten.max(self.loaded));
+    /// Checks that history still holds every change to a part of `shelf` that follows `revision`.
+    pub(super) fn remembers(&self, shelf: &str, part: Part, revision: Revision) -> Result<()> {
+        let oldest = self.marks(shelf, part).forgotten.max(self.horizon);
         if revision < oldest {
             return Err(ApiError::expired(format!(
                 "too old resource version: {revision} ({oldest}); list again"
@@ -152,9 +160,10 @@ impl policy::Objects for World {
 
 fn announce(change: &Change, key: &Key, narrowed: &Narrowed, ring: impl Fn(Topic)) {
     let (namespace, name) = key::split(&key.path);
-    ring(Topic::Shelf(&key.shelf));
+    change.parts().iter().for_each(|part| ring(Topic::Shelf(&key.shelf, *part)));
     ring(Topic::Namespace(&key.shelf, namespace));
     ring(Topic::Name(&key.shelf, name));
+    ring(Topic::Object(&key.shelf, namespace, name));
     for object in change.old.iter().chain(&change.new).filter(|object| !object.node.is_empty()) {
         ring(Topic::OnNode(&key.shelf, &object.node));
     }

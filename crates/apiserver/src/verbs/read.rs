@@ -49,7 +49,7 @@ pub(super) async fn list(call: &Call, presenter: Presenter) -> Result<Response<B
         .and_then(|limit| usize::try_from(limit).ok())
         .filter(|&limit| limit > 0);
     let (cursor, remaining) = start(call, limit.is_some()).await?;
-    let Page { revision, objects, next } = call.access.list(&labels, &cursor, limit)?;
+    let Page { revision, objects, next, rest } = call.access.list(&labels, &cursor, limit)?;
     let objects =
         conversion::read::objects(&call.server, &call.access, &presenter, objects).await?;
     call.access.note_sent(objects.iter().map(Arc::as_ref)).await?;
@@ -60,6 +60,7 @@ pub(super) async fn list(call: &Call, presenter: Presenter) -> Result<Response<B
         let remaining = match remaining {
             _ if !labels.is_empty() || !call.access.target().fields.is_empty() => None,
             Some(remaining) => remaining.checked_sub(objects.len()),
+            None if rest.is_some() => rest,
             None => Some(call.access.list(&labels, &next, None)?.objects.len()),
         };
         if let Some(remaining) = remaining {

@@ -168,11 +168,11 @@ impl Sender {
             return Ok(chunk);
         }
         for event in events {
-            frame(
-                &mut chunk,
-                event.name(),
-                &self.presenter.stored(event.json(), event.object().revision),
-            );
+            let json = match event {
+                Event::Deleted(old, _) => self.presenter.stored(event.json(), old.revision),
+                _ => self.presenter.cached(event.object()),
+            };
+            frame(&mut chunk, event.name(), &json);
         }
         Ok(chunk)
     }

@@ -30,6 +30,20 @@ async fn objects_survive_a_restart_and_older_watches_get_410() {
 }
 
 #[tokio::test]
+async fn after_a_restart_only_the_watches_that_missed_nothing_resume() {
+    let api = Api::start().await;
+    api.admin.create(CONFIG_MAPS, &named("doomed")).await;
+    let seen = api.admin.create(SECRETS, &named("a")).await;
+    api.admin.delete(&format!("{CONFIG_MAPS}/doomed")).await.expect(200);
+
+    let api = Api::open(api.stop().await, |_| {}).await.unwrap();
+    api.admin.create(SECRETS, &named("b")).await;
+    let from = format!("resourceVersion={}", seen.resource_version());
+    api.admin.watch(SECRETS, &from).await.expect("ADDED b").await;
+    api.admin.watch(CONFIG_MAPS, &from).await.expect_end(410).await;
+}
+
+#[tokio::test]
 async fn a_secret_is_sealed_and_opens_only_under_its_own_key() {
     const VALUE: &str = "correct horse battery";
     let mut api = Api::start().await;

@@ -64,6 +64,28 @@ async fn a_peers_watch_hears_only_of_addresses_ranges_and_revocation() {
 }
 
 #[tokio::test]
+async fn a_peers_watch_resumes_after_a_restart_unless_it_missed_a_peers_change() {
+    let api = Api::start().await;
+    let from = |node: &Value| format!("resourceVersion={}", node.resource_version());
+    let (own, status) = (format!("{NODES}/b"), format!("{NODES}/b/status"));
+    let made = api.admin.create(NODES, &named("b")).await;
+    let moved = api.admin.merge(&status, &at("192.0.2.2")).await.expect(200);
+    api.admin.merge(&own, &json!({"metadata": {"labels": {"a": "b"}}})).await.expect(200);
+
+    let api = Api::open(api.stop().await, |_| {}).await.unwrap();
+    api.admin.watch(PEERS, &from(&made)).await.expect_end(410).await;
+    api.admin.watch(NODES, &from(&moved)).await.expect_end(410).await;
+    let mut watch = api.admin.watch(PEERS, &from(&moved)).await;
+    let last = api.admin.create(NODES, &named("c")).await;
+    watch.expect("ADDED c").await;
+
+    drop(watch);
+    api.admin.delete(&own).await.expect(200);
+    let api = Api::open(api.stop().await, |_| {}).await.unwrap();
+    api.admin.watch(PEERS, &from(&last)).await.expect_end(410).await;
+}
+
+#[tokio::test]
 async fn of_nodes_that_report_one_address_at_once_one_gets_it() {
     let api = Api::start().await;
     let names = ["a", "b", "c", "d"];
