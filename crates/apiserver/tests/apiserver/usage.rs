@@ -93,7 +93,7 @@ async fn a_node_speaks_only_of_its_own_pods_and_a_caller_hears_only_of_what_it_m
 
     let all = api.admin.get(ALL_PODS).await.expect(200);
     assert_eq!(names(&all), ["agent-a", "db", "web"]);
-    let usage = |cpu| json!({"cpu": cpu, "memory": "2Mi"});
+    let usage = |cpu| json!({"cpu": cpu, "memory": "2048Ki"});
     assert_eq!(all["items"][1]["containers"], json!([{"name": "main", "usage": usage("9n")}]));
     let node = api.admin.get(&format!("{NODES}/a")).await.expect(200);
     assert_eq!((&node["usage"], node.text("/window")), (&usage("7n"), "1.5s"));
