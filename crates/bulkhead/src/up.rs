@@ -80,7 +80,8 @@ async fn up(arguments: &Arguments, manifests: Manifests, log: LevelFilter) -> Re
     let etcd = arguments.sharing.etcd.open().await?;
     let (sharing, compactor) =
         etcd.as_ref().map(|etcd| arguments.sharing.prepare(etcd, &endpoint)).unzip();
-    let (authority, store) = folder.open(etcd, location.sealing_key.is_empty()).await?;
+    let options = store::Options { history_age: arguments.store_history, ..Default::default() };
+    let (authority, store) = folder.open(etcd, options, location.sealing_key.is_empty()).await?;
     let authority = Arc::new(authority);
 
     let wanted = if arguments.no_controllers { Vec::new() } else { ::controllers::all() };

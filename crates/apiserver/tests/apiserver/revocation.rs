@@ -77,3 +77,45 @@ async fn a_long_list_breaks_off_in_any_form_when_its_reader_loses_the_right() {
         assert!(matches!(body.frame().await, Some(Err(_))), "{form}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn no_watch_hears_of_a_write_that_its_revocation_beat() {
+    let api = Api::start().await;
+    let revision = |object: &serde_json::Value| object.resource_version().parse::<u64>().unwrap();
+    api.admin.create(SECRETS, &named("db")).await;
+    for round in 0..30 {
+        let name = format!("reader-{round}");
+        api.grant(&name, "ann", rule(&["watch"], "secrets")).await;
+        let mut watch = api.user("ann").watch(SECRETS, "").await;
+        watch.expect("ADDED db").await;
+        let heard = tokio::spawn(async move {
+            let mut last = 0;
+            while let Some(event) = watch.next().await.filter(|event| event["type"] != "ERROR") {
+                last = revision(&event["object"]);
+            }
+            last
+        });
+        let write = async |count: usize| {
+            let patch = json!({"stringData": {"key": format!("{round}-{count}")}});
+            api.admin.merge(&format!("{SECRETS}/db"), &patch).await.expect(200);
+        };
+        let keep_writing = async {
+            for count in 0.. {
+                write(count).await;
+                if heard.is_finished() {
+                    break;
+                }
+            }
+        };
+        let revoke = async {
+            for _ in 0..round % 5 {
+                api.admin.merge(&format!("{SECRETS}/db"), &json!({})).await.expect(200);
+            }
+            let binding = format!("{RBAC}/clusterrolebindings/{name}");
+            revision(&api.admin.merge(&binding, &json!({"subjects": null})).await.expect(200))
+        };
+        let ((), revoked) = tokio::join!(keep_writing, revoke);
+        let last = heard.await.unwrap();
+        assert!(last < revoked, "round {round}: revision {last} came after {revoked}");
+    }
+}

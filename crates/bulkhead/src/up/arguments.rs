@@ -2,7 +2,9 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+use std::time::Duration;
 
+use jiff::SignedDuration;
 use objects::names;
 
 pub(crate) const AFTER_HELP: &str = "\
@@ -45,6 +47,10 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "SECONDS", default_value_t = 50)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub(super) node_grace: u64,
+    /// How long the embedded store keeps what has been replaced or deleted
+    #[arg(long, value_name = "DURATION", default_value = "5m", conflicts_with = "etcd_endpoints")]
+    #[arg(value_parser = parse_history)]
+    pub(super) store_history: Duration,
     #[command(flatten)]
     pub(super) access: super::access::Arguments,
     #[command(flatten)]
@@ -86,6 +92,12 @@ pub(super) fn parse_host(text: &str) -> Result<String, &'static str> {
     is_host.then_some(name).ok_or("give a DNS name or an IP address, without a port")
 }
 
+fn parse_history(text: &str) -> Result<Duration, &'static str> {
+    let allowed = SignedDuration::from_millis(10)..=SignedDuration::from_hours(24);
+    let age = text.parse().ok().filter(|age| allowed.contains(age));
+    age.map(SignedDuration::unsigned_abs).ok_or("give a time from 10ms to 24h, such as 30s or 5m")
+}
+
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     let loopback = text.strip_prefix("localhost:").map(|port| format!("127.0.0.1:{port}"));
     let address = loopback.as_deref().unwrap_or(text).parse();
@@ -96,6 +108,14 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn history_is_a_time_within_bounds() {
+        assert_eq!(parse_history("1m 30s"), Ok(Duration::from_secs(90)));
+        for text in ["0s", "-5m", "25h", "5", ""] {
+            assert!(parse_history(text).is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn any_host_name_becomes_a_valid_node_name() {

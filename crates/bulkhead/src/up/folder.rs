@@ -65,6 +65,7 @@ impl DataFolder {
     pub(super) async fn open(
         &self,
         etcd: Option<Etcd>,
+        options: store::Options,
         keeps_sealing_key: bool,
     ) -> Result<(Authority, Arc<dyn Store>)> {
         ensure!(
@@ -103,7 +104,7 @@ impl DataFolder {
             self.path.display(),
             store.display()
         );
-        Ok((authority, Arc::new(Embedded::open(store, store::Options::default())?)))
+        Ok((authority, Arc::new(Embedded::open(store, options)?)))
     }
 
     /// The server checks that the keys are the right ones.

@@ -1,5 +1,7 @@
 //! An acknowledged write outlives a crash.
 
+mod random_kills;
+
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::thread;
