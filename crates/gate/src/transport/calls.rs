@@ -5,12 +5,13 @@
 //! together. A call waits for the store and never computes for long, so it delays no other.
 
 use std::future::poll_fn;
+use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::task::Poll;
 
-use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 
 type Call = BoxFuture<'static, ()>;
@@ -27,6 +28,8 @@ pub(super) struct Calls {
 
 impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Intake {
     fn execute(&self, call: F) {
+        // As on a task of its own, a panic ends that call and not the connection's watches.
+        let call = AssertUnwindSafe(call).catch_unwind().map(drop);
         // The calls are dropped only after their connection.
         let _ = self.0.send(Box::pin(call));
     }
@@ -49,5 +52,28 @@ impl Calls {
             connection.as_mut().poll(context)
         })
         .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hyper::rt::Executor;
+    use tokio::sync::oneshot;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn call_that_panics_or_waits_stops_no_other_and_ends_with_its_connection() {
+        let (intake, calls) = Calls::new();
+        let (answer, answered) = oneshot::channel();
+        let (held, released) = oneshot::channel::<()>();
+        intake.execute(async { panic!("a fault in one call") });
+        intake.execute(async move {
+            let _held = held;
+            std::future::pending::<()>().await;
+        });
+        intake.execute(async move { answer.send(()).unwrap() });
+        assert_eq!(calls.run_beside(answered).await, Ok(()));
+        assert!(matches!(released.now_or_never(), Some(Err(_))));
     }
 }
