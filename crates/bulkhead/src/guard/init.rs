@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
     /// Where the guard listens, such as 127.0.0.1:7443
     #[arg(long, value_name = "ADDR:PORT")]
     listen: SocketAddr,
-    /// Where kube-apiserver reaches it [default: as --listen]
+    /// Where kube-apiserver reaches it [default: as before, unless --listen is new; then that]
     #[arg(long, value_name = "HOST:PORT", value_parser = host_and_port)]
     advertise: Option<String>,
     /// audit only reports what enforce refuses [default: the folder's mode, at first audit]
@@ -39,8 +39,8 @@ pub(crate) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<()> {
-    let advertise = arguments.advertised()?;
     let folder = Folder::at(&arguments.dir)?;
+    let advertise = arguments.advertised(folder.read(SETTINGS)?)?;
     folder.create()?;
     let _lock = folder.lock()?;
     let earlier: Option<Settings> = folder.read(SETTINGS)?;
@@ -147,14 +147,17 @@ fn next_steps(folder: &Folder, settings: &Settings, is_again: bool) -> Vec<Strin
 }
 
 impl Arguments {
-    fn advertised(&self) -> Result<String> {
+    /// A change of mode must not move the guard: the API server knows it by its address.
+    fn advertised(&self, earlier: Option<Settings>) -> Result<String> {
         let listen = self.listen;
+        let kept = earlier.filter(|it| it.listen == listen).map(|it| it.advertise);
+        let advertise = self.advertise.clone().or(kept);
         ensure!(listen.port() != 0, "--listen needs a fixed port, for the API server to find");
         ensure!(
-            self.advertise.is_some() || !listen.ip().is_unspecified(),
+            advertise.is_some() || !listen.ip().is_unspecified(),
             "the API server cannot dial {listen}; give --advertise, or listen on one address"
         );
-        Ok(self.advertise.clone().unwrap_or_else(|| listen.to_string()))
+        Ok(advertise.unwrap_or_else(|| listen.to_string()))
     }
 }
 

@@ -65,6 +65,17 @@ fn change_of_mode_keeps_the_keys_and_what_others_have_added() {
 }
 
 #[test]
+fn advertised_address_is_kept_until_the_guard_moves() {
+    let mut guard = Guard::on("0.0.0.0:7443");
+    guard.init(&["--advertise", "guard.example.com:443"]);
+    guard.init(&["--mode", "enforce"]);
+    assert_eq!(read(&guard, "guard.yaml")["advertise"], "guard.example.com:443");
+    guard.listen = LISTEN.to_owned();
+    guard.init(&[]);
+    assert_eq!(read(&guard, "guard.yaml")["advertise"], LISTEN);
+}
+
+#[test]
 fn bad_input_is_explained_and_loses_nothing() {
     for (listen, flags, expected) in [
         ("127.0.0.1:0", &[][..], "a fixed port"),
