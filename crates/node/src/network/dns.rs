@@ -14,6 +14,7 @@ use futures::stream::FuturesUnordered;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::task::yield_now;
 use tokio::time::timeout;
 use tracing::warn;
 
@@ -81,7 +82,7 @@ impl Server<'_> {
             };
             // What cannot be sent at once is dropped, as a full network would.
             let send = move |answer: &[u8]| drop(socket.try_send_to(answer, caller));
-            match self.reply(&buffer[..length], Transport::Udp) {
+            match self.reply(&buffer[..length], Transport::Udp).await {
                 Reply::Nothing => {}
                 Reply::Ready(answer) => send(&answer),
                 Reply::Ask(question) => {
@@ -99,7 +100,7 @@ impl Server<'_> {
     }
 
     async fn answer_next(&self, stream: &mut TcpStream) -> io::Result<()> {
-        let answer = match self.reply(&read_framed(stream).await?, Transport::Tcp) {
+        let answer = match self.reply(&read_framed(stream).await?, Transport::Tcp).await {
             Reply::Nothing => return Err(io::ErrorKind::InvalidData.into()),
             Reply::Ready(answer) => answer,
             Reply::Ask(question) => upstream::complete(self.upstreams, question).await,
@@ -107,7 +108,9 @@ impl Server<'_> {
         write_framed(stream, &answer).await
     }
 
-    fn reply(&self, query: &[u8], transport: Transport) -> Reply {
+    async fn reply(&self, query: &[u8], transport: Transport) -> Reply {
+        // The agent has one thread, which a pod that never stops asking must not keep to itself.
+        yield_now().await;
         Reply::to(query, transport, &self.network.cluster.read())
     }
 }

@@ -1,7 +1,7 @@
 //! Which addresses and ports lead where. No I/O.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use serde::{Deserialize, Serialize};
@@ -43,17 +43,21 @@ pub struct HostPort {
 /// The ports of all Services. The `relay` stands in for an API server that has no endpoint.
 pub fn of(cluster: &Cluster, relay: Option<SocketAddrV4>) -> Vec<Frontend> {
     let mut slices = HashMap::<_, Vec<_>>::new();
-    for slice in cluster.slices.values() {
-        slices.entry(&slice.service).or_default().push(slice);
+    for (key, slice) in &cluster.slices {
+        slices.entry(&slice.service).or_default().push((rank(cluster, key), slice));
     }
     let mut frontends = BTreeMap::new();
     for (key, service) in &cluster.services {
         let Some(address) = service.address.filter(|_| !service.has_other_proxy) else { continue };
-        let slices = slices.get(key).map_or(&[][..], Vec::as_slice);
+        let mut slices = slices.remove(key).unwrap_or_default();
+        slices.sort_by_key(|(rank, _)| *rank);
+        let pools = Vec::from_iter(slices.iter().map(|(_, slice)| Pool::of(slice, cluster)));
+        let offers = by_port(&pools);
         let most = service.affinity_seconds.map_or(MOST_TARGETS, |_| MOST_WITH_AFFINITY);
-        let share = |all| at_most((most / service.ports.len()).max(1), all, cluster);
         for port in service.ports.iter().take(most) {
-            let mut anywhere = share(targets(slices, port, |_| true));
+            let offers = offers.get(&port.key()).map_or(&[][..], Vec::as_slice);
+            let share = (most / service.ports.len()).max(1);
+            let mut anywhere = targets(offers, share, |pool| &pool.anywhere);
             if key == API_SERVICE && anywhere.is_empty() {
                 anywhere.extend(relay);
             }
@@ -66,35 +70,75 @@ pub fn of(cluster: &Cluster, relay: Option<SocketAddrV4>) -> Vec<Frontend> {
                 internal_is_local: service.internal_is_local,
                 external_is_local: service.external_is_local,
                 anywhere,
-                local: share(targets(slices, port, |endpoint| endpoint.is_local)),
+                local: targets(offers, share, |pool| &pool.local),
             });
         }
     }
     frontends.into_values().collect()
 }
 
-/// The ready endpoints, or for want of any those that are terminating but still serve.
-fn targets(slices: &[&Slice], port: &Port, counts: impl Fn(&Endpoint) -> bool) -> Targets {
-    let (mut ready, mut draining) = (Targets::new(), Targets::new());
-    for slice in slices {
-        let Some(number) = slice.port_for(port) else { continue };
-        for endpoint in slice.endpoints.iter().filter(|endpoint| counts(endpoint)) {
-            let targets = if endpoint.is_ready { &mut ready } else { &mut draining };
-            targets.insert(SocketAddrV4::new(endpoint.address, number));
-        }
-    }
-    if ready.is_empty() { draining } else { ready }
+/// A slice, sorted out once for all its ports. Going through its endpoints again for each port
+/// would let one Service hold up every node's agent for minutes.
+struct Pool<'a> {
+    ports: &'a [Port],
+    anywhere: Candidates,
+    local: Candidates,
 }
 
-/// Each node makes another choice, and always the same one.
-fn at_most(count: usize, targets: Targets, cluster: &Cluster) -> Targets {
-    if targets.len() <= count {
-        return targets;
+/// Addresses in the order in which this node takes them.
+struct Candidates {
+    ready: Vec<Ipv4Addr>,
+    draining: Vec<Ipv4Addr>,
+}
+
+/// A pool, and the number at which it serves a Service's port.
+type Offer<'a> = (&'a Pool<'a>, u16);
+
+impl<'a> Pool<'a> {
+    fn of(slice: &'a Slice, cluster: &Cluster) -> Self {
+        let mut all = Vec::from_iter(&slice.endpoints);
+        all.sort_by_cached_key(|endpoint| rank(cluster, endpoint.address));
+        let candidates = |counts: fn(&Endpoint) -> bool| {
+            let [ready, draining] = [true, false].map(|is_ready| {
+                let alike = all.iter().filter(|it| it.is_ready == is_ready && counts(it));
+                alike.map(|endpoint| endpoint.address).collect()
+            });
+            Candidates { ready, draining }
+        };
+        let (anywhere, local) = (candidates(|_| true), candidates(|it| it.is_local));
+        Self { ports: &slice.ports, anywhere, local }
     }
-    let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    let mut targets = Vec::from_iter(targets);
-    targets.sort_by_cached_key(|target| hasher.hash_one((cluster.range, target.ip())));
-    targets.into_iter().take(count).collect()
+}
+
+/// Each node has another order, and always the same one.
+fn rank(cluster: &Cluster, item: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((cluster.range, item))
+}
+
+fn by_port<'a>(pools: &'a [Pool<'a>]) -> BTreeMap<(&'a str, Protocol), Vec<Offer<'a>>> {
+    let mut offers = BTreeMap::<_, Vec<_>>::new();
+    for pool in pools {
+        for port in pool.ports {
+            offers.entry(port.key()).or_default().push((pool, port.number));
+        }
+    }
+    offers
+}
+
+/// The first ready endpoints, or for want of any those that are terminating but still serve.
+fn targets<'a>(
+    offers: &[Offer<'a>],
+    most: usize,
+    among: fn(&'a Pool<'a>) -> &'a Candidates,
+) -> Targets {
+    let first = |list: fn(&Candidates) -> &[Ipv4Addr]| -> Targets {
+        let all = offers.iter().flat_map(|&(pool, number)| {
+            list(among(pool)).iter().map(move |address| SocketAddrV4::new(*address, number))
+        });
+        all.take(most).collect()
+    };
+    let ready = first(|it| &it.ready);
+    if ready.is_empty() { first(|it| &it.draining) } else { ready }
 }
 
 impl Frontend {

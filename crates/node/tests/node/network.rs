@@ -41,6 +41,23 @@ fn at(addresses: &[&str]) -> Value {
     addresses.iter().map(|address| json!({"addresses": [address]})).collect()
 }
 
+/// `shop/db` with 4096 ports, each of which has all 16,000 endpoints of its slices.
+fn vast(cluster_ip: &str) -> Cluster {
+    let ports: Value = (1..=4096).map(|n| json!({"name": format!("p{n}"), "port": n})).collect();
+    let spec = json!({"clusterIP": cluster_ip, "ports": ports});
+    let mut cluster = cluster(&[("shop/db", spec, at(&["10.0.0.1"]))]);
+    let mut slice = cluster.slices.remove("shop/db").unwrap();
+    slice.ports.clone_from(&cluster.services["shop/db"].ports);
+    slice.endpoints.resize(1000, slice.endpoints[0].clone());
+    for number in 0..16 {
+        for (endpoint, n) in slice.endpoints.iter_mut().zip(number * 1000..) {
+            endpoint.address = Ipv4Addr::from_bits(0x0a00_0000 + n);
+        }
+        cluster.slices.insert(format!("shop/db-{number}"), slice.clone());
+    }
+    cluster
+}
+
 fn listed(targets: &Targets) -> String {
     Vec::from_iter(targets.iter().map(ToString::to_string)).join(" ")
 }
@@ -84,6 +101,16 @@ fn a_huge_service_gets_a_share_of_the_table_and_each_node_takes_other_endpoints(
         let [here, again, there] = [&here, &here, &there].map(|it| frontends::of(it, None));
         assert!(here.iter().all(|frontend| frontend.anywhere.len() == each));
         assert!(here == again && here != there);
+    }
+}
+
+#[test]
+fn every_port_of_a_vast_service_gets_an_endpoint_at_its_own_number() {
+    let frontends = frontends::of(&vast("10.96.0.9"), None);
+    assert_eq!(frontends.len(), 4096);
+    for frontend in frontends {
+        let numbers = Vec::from_iter(frontend.anywhere.iter().map(|target| target.port()));
+        assert_eq!(numbers, [frontend.address.port()]);
     }
 }
 

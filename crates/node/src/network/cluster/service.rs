@@ -63,6 +63,11 @@ impl From<&Value> for Service {
 }
 
 impl Port {
+    /// What a Service's port shares with the port that stands behind it in a slice.
+    pub(in crate::network) fn key(&self) -> (&str, Protocol) {
+        (&self.name, self.protocol)
+    }
+
     pub(super) fn read(port: &Value) -> Option<Self> {
         Some(Self {
             name: port.text("/name").to_owned(),

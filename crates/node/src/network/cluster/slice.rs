@@ -36,12 +36,6 @@ impl Slice {
             endpoints: endpoints.filter_map(|endpoint| Endpoint::read(endpoint, node)).collect(),
         }
     }
-
-    /// The number of the port that stands behind a Service's.
-    pub(in crate::network) fn port_for(&self, front: &Port) -> Option<u16> {
-        let is_it = |port: &&Port| port.name == front.name && port.protocol == front.protocol;
-        self.ports.iter().find(is_it).map(|port| port.number)
-    }
 }
 
 impl Endpoint {

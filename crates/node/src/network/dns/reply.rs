@@ -1,9 +1,9 @@
 //! Turns a query into its answer, or into the question to put to an upstream server. No I/O.
 
-use hickory_proto::op::{Edns, Message, MessageType, OpCode, Query, ResponseCode};
+use hickory_proto::op::{Edns, Header, Message, MessageType, OpCode, Query, ResponseCode};
 use hickory_proto::rr::rdata::CNAME;
 use hickory_proto::rr::{DNSClass, RData, Record, RecordType};
-use hickory_proto::serialize::binary::{BinEncodable, BinEncoder};
+use hickory_proto::serialize::binary::{BinDecodable, BinEncodable, BinEncoder};
 
 use super::LARGEST_DATAGRAM;
 use super::zone::{self, Found, TTL};
@@ -39,17 +39,24 @@ pub struct Question {
 
 impl Reply {
     pub fn to(bytes: &[u8], transport: Transport, cluster: &Cluster) -> Self {
-        let mut message = match Message::from_vec(bytes) {
-            Ok(message) if message.metadata.message_type == MessageType::Query => message,
-            _ => return Self::Nothing,
+        let Ok(Header { metadata, counts }) = Header::from_bytes(bytes) else {
+            return Self::Nothing;
         };
+        let refuse = |code| Self::Ready(failure(metadata.id, metadata.op_code, code));
+        // Before the rest is read, since each record's name can take thousands of steps to read.
+        match (counts.queries, counts.answers, counts.authorities, counts.additionals) {
+            _ if metadata.message_type != MessageType::Query => return Self::Nothing,
+            _ if metadata.op_code != OpCode::Query => return refuse(ResponseCode::NotImp),
+            (1, 0, 0, 0 | 1) => {}
+            _ => return refuse(ResponseCode::FormErr),
+        }
+        let Ok(message) = Message::from_vec(bytes) else { return Self::Nothing };
         let room = match transport {
             Transport::Udp => message.max_payload().min(LARGEST_DATAGRAM),
             Transport::Tcp => u16::MAX,
         };
         let mut answer = empty_answer(&message);
         let outcome = match &message.queries[..] {
-            _ if message.metadata.op_code != OpCode::Query => Ok(ResponseCode::NotImp),
             [query] if !is_ordinary(query) => Ok(ResponseCode::Refused),
             [query] => resolve(cluster, query.clone(), &mut answer),
             _ => Ok(ResponseCode::FormErr),
@@ -57,11 +64,7 @@ impl Reply {
         match outcome {
             Ok(code) => Self::Ready(encode(answer, code, room)),
             Err(query) => {
-                message.queries = vec![*query];
-                message.metadata.id = fastrand::u16(..);
-                if let Some(edns) = &mut message.edns {
-                    edns.set_max_payload(room.min(LARGEST_DATAGRAM));
-                }
+                let message = onward(&message, *query, room);
                 Self::Ask(Box::new(Question { message, transport, answer, room }))
             }
         }
@@ -79,6 +82,20 @@ impl Question {
         (answer.authorities, answer.additionals) = (upstream.authorities, upstream.additionals);
         encode(answer, upstream.metadata.response_code, room)
     }
+}
+
+/// Built from nothing: the upstream server takes it for the node's own, and may trust it as such.
+fn onward(asked: &Message, query: Query, room: u16) -> Message {
+    let mut message = Message::query();
+    message.metadata.recursion_desired = asked.metadata.recursion_desired;
+    message.metadata.checking_disabled = asked.metadata.checking_disabled;
+    message.queries.push(query);
+    message.edns = asked.edns.as_ref().map(|asked| {
+        let mut edns = Edns::new();
+        edns.set_max_payload(room.min(LARGEST_DATAGRAM)).set_dnssec_ok(asked.flags().dnssec_ok);
+        edns
+    });
+    message
 }
 
 fn is_ordinary(query: &Query) -> bool {
@@ -145,10 +162,10 @@ fn encode(mut answer: Message, code: ResponseCode, room: u16) -> Vec<u8> {
     encoder.set_max_size(room);
     match answer.emit(&mut encoder) {
         Ok(()) => bytes,
-        Err(_) => {
-            let failure =
-                Message::error_msg(answer.metadata.id, OpCode::Query, ResponseCode::ServFail);
-            failure.to_vec().unwrap_or_default()
-        }
+        Err(_) => failure(answer.metadata.id, OpCode::Query, ResponseCode::ServFail),
     }
+}
+
+fn failure(id: u16, operation: OpCode, code: ResponseCode) -> Vec<u8> {
+    Message::error_msg(id, operation, code).to_vec().unwrap_or_default()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
+use std::slice;
 
 use hickory_proto::rr::rdata::{CNAME, PTR, SOA, SRV, TXT};
 use hickory_proto::rr::{Name, RData, RecordType};
@@ -13,6 +14,10 @@ use crate::network::cluster::{Cluster, Endpoint, Port, Service, within};
 /// For how many seconds an answer may be kept, a negative one too.
 pub const TTL: u32 = 5;
 const SPECIFICATION: &str = "1.1.0";
+
+/// About as many as fit into a message. One Service's ports and endpoints can make millions.
+const MOST_ADDRESSES: usize = 4096;
+const MOST_NAMES: usize = 1024;
 
 /// What the cluster says of a name.
 #[derive(Clone, Debug, PartialEq)]
@@ -89,17 +94,21 @@ impl Named<'_> {
                 vec![RData::CNAME(CNAME(other))]
             }
             (_, Some(_)) => return None,
-            ([], _) if kind == RecordType::SRV && !ports.is_empty() => {
-                ports.iter().flat_map(|port| self.servers(port)).collect()
-            }
+            ([], _) if kind == RecordType::SRV && !ports.is_empty() => self.servers(ports),
             ([], _) => address.map_or_else(|| self.addresses(|_| true), |it| vec![a(it)]),
             ([protocol], _) if ports.iter().any(|port| is_over(port, protocol)) => {
                 return Some(Vec::new());
             }
-            ([host], _) => self.addresses(|it| label(it) == *host || dashed(it) == *host),
+            ([host], _) => {
+                let spelled = host.replace('-', ".").parse().ok();
+                self.addresses(|it| {
+                    it.hostname.as_deref() == Some(*host) || Some(it.address) == spelled
+                })
+            }
             ([name, protocol], _) => {
                 let name = name.strip_prefix('_').filter(|name| !name.is_empty())?;
-                self.servers(ports.iter().find(|it| it.name == name && is_over(it, protocol))?)
+                let port = ports.iter().find(|it| it.name == name && is_over(it, protocol))?;
+                self.servers(slice::from_ref(port))
             }
             _ => return None,
         };
@@ -109,21 +118,25 @@ impl Named<'_> {
     fn addresses(&self, counts: impl Fn(&Endpoint) -> bool) -> Vec<RData> {
         let endpoints = self.cluster.slices_of(self.key).flat_map(|slice| &slice.endpoints);
         let ready = endpoints.filter(|endpoint| endpoint.is_ready && counts(endpoint));
-        ready.map(|it| it.address).collect::<BTreeSet<_>>().into_iter().map(a).collect()
+        let addresses: BTreeSet<_> = ready.map(|it| it.address).take(MOST_ADDRESSES).collect();
+        addresses.into_iter().map(a).collect()
     }
 
-    fn servers(&self, port: &Port) -> Vec<RData> {
-        let mut servers = BTreeSet::new();
+    fn servers(&self, ports: &[Port]) -> Vec<RData> {
+        let mut found = Vec::new();
         if self.service.address.is_some() {
-            servers.extend(name_of(self.key, None).map(|name| (name, port.number)));
+            found.extend(ports.iter().map(|port| (None, port.number)).take(MOST_NAMES));
         } else {
+            let wanted: BTreeSet<_> = ports.iter().map(Port::key).collect();
             for slice in self.cluster.slices_of(self.key) {
-                let ready = slice.endpoints.iter().filter(|endpoint| endpoint.is_ready);
-                servers.extend(
-                    ready.filter_map(|it| name_of(self.key, Some(it)).zip(slice.port_for(port))),
-                );
+                let ready = Vec::from_iter(slice.endpoints.iter().filter(|it| it.is_ready));
+                let ports = slice.ports.iter().filter(|port| wanted.contains(&port.key()));
+                let pairs = ports.flat_map(|port| ready.iter().map(|it| (Some(*it), port.number)));
+                found.extend(pairs.take(MOST_NAMES - found.len()));
             }
         }
+        let named = |(endpoint, number)| Some((name_of(self.key, endpoint)?, number));
+        let servers: BTreeSet<_> = found.into_iter().filter_map(named).collect();
         let weight = (100 / servers.len().max(1)).max(1) as u16;
         servers
             .into_iter()
@@ -135,17 +148,14 @@ impl Named<'_> {
 /// The names of a Service's address, or of a headless Service's endpoint.
 fn pointers(cluster: &Cluster, address: Ipv4Addr) -> Vec<RData> {
     let services = cluster.services.iter().filter(|(_, it)| it.address == Some(address));
-    let mut names: BTreeSet<_> = services.filter_map(|(key, _)| name_of(key, None)).collect();
-    for slice in cluster.slices.values() {
-        let is_headless = || {
-            let service = cluster.services.get(&slice.service);
-            service.is_some_and(|it| it.address.is_none() && it.alias.is_none())
-        };
-        let found = slice.endpoints.iter().find(|it| it.address == address && it.is_ready);
-        names.extend(
-            found.filter(|_| is_headless()).and_then(|it| name_of(&slice.service, Some(it))),
-        );
-    }
+    let members = cluster.slices.values().filter_map(|slice| {
+        let found = slice.endpoints.iter().find(|it| it.address == address && it.is_ready)?;
+        let service = cluster.services.get(&slice.service)?;
+        let is_headless = service.address.is_none() && service.alias.is_none();
+        is_headless.then_some((&slice.service, Some(found)))
+    });
+    let all = services.map(|(key, _)| (key, None)).chain(members).take(MOST_NAMES);
+    let names: BTreeSet<_> = all.filter_map(|(key, endpoint)| name_of(key, endpoint)).collect();
     names.into_iter().map(|name| RData::PTR(PTR(name))).collect()
 }
 
@@ -166,11 +176,8 @@ fn full(inner: &str) -> Option<Name> {
 }
 
 fn label(endpoint: &Endpoint) -> String {
-    endpoint.hostname.as_deref().map_or_else(|| dashed(endpoint), str::to_owned)
-}
-
-fn dashed(endpoint: &Endpoint) -> String {
-    endpoint.address.to_string().replace('.', "-")
+    let dashed = || endpoint.address.to_string().replace('.', "-");
+    endpoint.hostname.as_deref().map_or_else(dashed, str::to_owned)
 }
 
 fn a(address: Ipv4Addr) -> RData {

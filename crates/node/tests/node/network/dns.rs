@@ -1,10 +1,12 @@
-use hickory_proto::op::{Message, Query};
-use hickory_proto::rr::Name;
+use hickory_proto::op::{Edns, Message, OpCode, Query, ResponseCode};
+use hickory_proto::rr::rdata::opt::EdnsOption;
+use hickory_proto::rr::{Name, RData, Record, RecordType};
 use node::network::cluster::Cluster;
+use node::network::dns::zone::{self, Found};
 use node::network::dns::{Reply, Transport, Upstreams};
 use serde_json::{Value, json};
 
-use super::{at, cluster};
+use super::{at, cluster, vast};
 
 fn query(question: &str) -> Vec<u8> {
     let (kind, name) = question.split_once(' ').unwrap();
@@ -58,6 +60,7 @@ fn names_are_those_of_the_specification_and_only_others_are_asked_upstream() {
         ("A empty.@", "NXDomain"),
         ("A 10-244-9-9.shop.pod.cluster.local.", "NoError 10.244.9.9"),
         ("SRV _log._udp.web.@", "NoError 0 100 80 web.@"),
+        ("SRV web.@", "NoError 0 100 80 web.@"),
         ("SRV _log._tcp.web.@", "NXDomain"),
         ("SRV _web._tcp.db.@", "NoError 0 50 8080 10-244-0-3.db.@, 0 50 8080 db-0.db.@"),
         ("PTR 9.0.96.10.in-addr.arpa.", "NoError web.@"),
@@ -93,6 +96,53 @@ fn a_long_answer_is_cut_for_udp_and_what_is_no_query_gets_none() {
     for bytes in (0..asked.len()).map(|length| &asked[..length]).chain([&cut[..]]) {
         assert!(matches!(Reply::to(bytes, Transport::Udp, &cluster), Reply::Nothing));
     }
+}
+
+#[test]
+fn no_more_records_are_made_than_a_message_could_hold() {
+    let (headless, addressed) = (vast("None"), vast("10.96.0.9"));
+    for (cluster, host, kind, count) in [
+        (&headless, "", RecordType::A, 4096),
+        (&headless, "", RecordType::SRV, 1024),
+        (&headless, "_p7._tcp.", RecordType::SRV, 1024),
+        (&headless, "10-0-62-127.", RecordType::A, 1),
+        (&addressed, "", RecordType::SRV, 1024),
+    ] {
+        let name = Name::from_ascii(format!("{host}db.shop.svc.cluster.local.")).unwrap();
+        let Found::Records(records) = zone::look_up(cluster, &name, kind) else { panic!("{name}") };
+        assert_eq!(records.len(), count, "{kind} {name}");
+    }
+}
+
+#[test]
+fn only_the_question_of_a_plain_query_goes_upstream() {
+    let reply = |change: &dyn Fn(&mut Message)| {
+        let mut message = Message::from_vec(&query("A example.test.")).unwrap();
+        change(&mut message);
+        match Reply::to(&message.to_vec().unwrap(), Transport::Tcp, &cluster(&[])) {
+            Reply::Ask(question) => Ok(question.message),
+            Reply::Ready(bytes) => Err(Message::from_vec(&bytes).unwrap().metadata.response_code),
+            Reply::Nothing => panic!("{message}"),
+        }
+    };
+    let record = || Record::from_rdata(Name::root(), 1, RData::A(super::OWN.into()));
+    let malformed = Some(ResponseCode::FormErr);
+    assert_eq!(reply(&|it| it.answers.push(record())).err(), malformed);
+    assert_eq!(reply(&|it| it.authorities.push(record())).err(), malformed);
+    assert_eq!(reply(&|it| it.additionals.extend([record(), record()])).err(), malformed);
+    assert_eq!(reply(&|it| it.queries.clear()).err(), malformed);
+    assert_eq!(reply(&|it| it.metadata.op_code = OpCode::Update).err(), Some(ResponseCode::NotImp));
+    assert_eq!(reply(&|it| it.additionals.push(record())).unwrap().additionals, []);
+
+    let onward = reply(&|message| {
+        let mut edns = Edns::new();
+        edns.set_dnssec_ok(true).options_mut().insert(EdnsOption::Unknown(65001, vec![7]));
+        message.edns = Some(edns);
+        message.metadata.recursion_desired = true;
+    });
+    let Message { metadata, queries, edns: Some(edns), .. } = onward.unwrap() else { panic!() };
+    assert!(metadata.recursion_desired && edns.flags().dnssec_ok);
+    assert_eq!((queries.len(), edns.options().options.len()), (1, 0));
 }
 
 #[test]
