@@ -71,6 +71,7 @@ fn an_application_on_three_nodes_serves_through_a_partition_a_server_crash_and_a
     let all_serve =
         |steady: &mut [Witness]| steady.iter_mut().for_each(|it| _ = it.always_served(5));
     shop.lookouts_see_their_own_nodes_alone(&["a", "b", "c"]);
+    shop.asks_for_the_secrets_password();
     assert_eq!(
         shop.kubectl.ok(&["top", "pods", "-n=shop", "-l=app=web", "--no-headers"]).lines().count(),
         3
@@ -197,6 +198,14 @@ impl Shop {
             let all = slices.items("/items").iter().flat_map(|slice| slice.items("/endpoints"));
             all.filter(|endpoint| endpoint.flag("/conditions/ready")).count() == count
         });
+    }
+
+    /// The witnesses have it, so their pages show that it has reached the servers.
+    fn asks_for_the_secrets_password(&self) {
+        for url in ["http://shop:guess@web", "http://store-0.store:8080"] {
+            let fetch = ["exec", "-n=shop", "store-0", "--", "wget", "-qO-", url];
+            assert_says(&self.kubectl.run(&fetch).stderr, &["401"]);
+        }
     }
 
     /// Each has found the API by itself, and has been told of the web pods that are there now.
