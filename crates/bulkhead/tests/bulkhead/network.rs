@@ -189,6 +189,11 @@ fn exchange(flow: &UdpSocket, message: &[u8]) -> io::Result<Vec<u8>> {
     Ok(answer[..length].to_vec())
 }
 
+fn delivers(flow: &UdpSocket, inbox: &UdpSocket) -> bool {
+    inbox.set_read_timeout(Some(TRY * 4)).unwrap();
+    flow.send(b"?").is_ok() && inbox.recv(&mut [0]).is_ok()
+}
+
 #[track_caller]
 fn await_datagram_from(flow: &UdpSocket, server: &str) {
     wait::until(&format!("a datagram from {server}"), || {

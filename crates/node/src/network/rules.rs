@@ -48,3 +48,13 @@ pub fn of(site: &Site) -> Table {
     services::add(&mut table, site);
     table
 }
+
+/// The script that leaves the kernel's table with no other peers than the site's, which it must
+/// have already. It changes nothing else, so it is short however many Services there are.
+pub(super) fn with_fewer_peers(site: &Site) -> String {
+    let mut table = Table::default();
+    if let Some(range) = site.range {
+        pods::add(&mut table, range, site);
+    }
+    table.refill(&pods::OF_PEERS)
+}

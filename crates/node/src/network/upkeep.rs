@@ -36,6 +36,8 @@ struct Upkeep<'a> {
     table: Option<Table>,
     routed: Option<(Subnet, Vec<Peer>)>,
     destinations: Destinations,
+    /// The peers that this agent has put into the table, and has not taken out.
+    admitted: Vec<Peer>,
 }
 
 pub(super) async fn run(agent: &Agent, relay: Option<SocketAddrV4>) -> Infallible {
@@ -54,6 +56,7 @@ pub(super) async fn run(agent: &Agent, relay: Option<SocketAddrV4>) -> Infallibl
         table: None,
         routed: None,
         destinations: Destinations::default(),
+        admitted: Vec::new(),
     };
     let mut route_changes = Disturbances::of_routes();
     let (mut backoff, mut complaint) = (Backoff::default(), None);
@@ -94,27 +97,26 @@ impl Upkeep<'_> {
         let remembered = self.remember(&cluster).await;
 
         let range = cluster.range.filter(|_| network.wiring.uses_bridge());
-        let mut peers = if range.is_some() { cluster.peers(own) } else { Vec::new() };
+        let peers = if range.is_some() { cluster.peers(own) } else { Vec::new() };
         let (subnet, mut neighbours) = self.survey(&cluster, &peers).await.map_err(|error| {
             io::Error::other(format!("the pod network cannot be set up: {error}"))
         })?;
         let (pods, host_ports) = network.attachments.lock().doors();
-        let site = Site {
+        let mut site = Site {
             frontends: frontends::of(&cluster, self.relay),
             host_ports,
             pods,
             range,
-            peers: peers.clone(),
+            peers,
             neighbours: neighbours.iter().map(|neighbour| neighbour.peer).collect(),
         };
         let filtered = self.filter(&site).await;
         if filtered.is_err() {
-            // Nothing would keep strangers out of a new tunnel. Departed peers must still go.
-            let earlier = self.routed.as_ref().map_or(&[][..], |(_, peers)| peers);
-            peers.retain(|peer| earlier.contains(peer));
-            neighbours.retain(|neighbour| peers.contains(&neighbour.peer));
+            self.admit_no_more(&mut site).await;
+            neighbours.retain(|neighbour| site.peers.contains(&neighbour.peer));
         }
-        let routed = self.route(subnet, peers, neighbours).await;
+        self.admitted.clone_from(&site.peers);
+        let routed = self.route(subnet, site.peers.clone(), neighbours).await;
         let announced = self.announce(Subnet { range: cluster.range, ..subnet }).await;
         let forgotten =
             if filtered.is_ok() { self.forget_stale_flows(&site).await } else { Ok(()) };
@@ -165,6 +167,16 @@ impl Upkeep<'_> {
         }
         self.table = Some(table);
         kernel::switch_on("ip_forward")
+    }
+
+    /// For when the table cannot be changed as a whole, which too many Services can bring about.
+    /// Nothing would keep strangers out of a new peer's tunnel, and departed peers must still go.
+    async fn admit_no_more(&self, site: &mut Site) {
+        site.peers.retain(|peer| self.admitted.contains(peer));
+        site.neighbours.retain(|peer| self.admitted.contains(peer));
+        // If this fails too, it is for the reason that is being reported.
+        let _ = nft::apply(&rules::with_fewer_peers(site)).await;
+        self.table_changes.drain(|_| false);
     }
 
     async fn route(

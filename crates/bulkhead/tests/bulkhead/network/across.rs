@@ -1,26 +1,33 @@
 //! Between machines.
 
-use std::io::{Read, Write};
+use std::fs::{self, Permissions};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket};
-use std::thread;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{env, thread};
 
 use objects::meta::Meta;
 use serde_json::json;
-use testkit::cluster::NODE;
+use testkit::cluster::{Cluster, NODE};
 use testkit::machines::{HOME, Machine, Network, OUTSIDE, Subnet};
 use testkit::process::Signal;
 use testkit::{need, needs, wait};
 
-use super::{PORT, Pod, Stage, answer, await_datagram_from, call, flow, run, serve};
+use super::{
+    PORT, Pod, SERVICES, Stage, answer, await_datagram_from, call, delivers, flow, run, serve,
+};
 use crate::BULKHEAD;
 use crate::fixtures::{Busybox, PODS, client_command, succeed};
 
+const UNLOADABLE: u16 = 6666;
+
 #[test]
 fn pods_meet_on_one_subnet_and_across_a_router_and_a_revoked_node_is_shut_out() {
-    need!(needs::program("nft"));
+    let nft = need!(needs::program("nft"));
     let network = need!(Network::new(BULKHEAD));
     let busybox = need!(Busybox::on(&network));
-    let cluster = network.up(&[]);
+    let mut cluster = up_with_a_choosy(&nft);
     let (mut near, mut far) =
         (network.machine("near", Subnet::Near), network.machine("far", Subnet::Far));
     near.join(&cluster, &[]);
@@ -56,21 +63,67 @@ fn pods_meet_on_one_subnet_and_across_a_router_and_a_revoked_node_is_shut_out() 
     near.ip("link set eth0 up");
     at_near.reaches((at_home.address, PORT), "home", at_near.address);
 
-    // A stolen machine would not stop its pods.
+    // The first goes while the node cannot load its Services, and the second when it can again.
+    let ports = json!([{"port": UNLOADABLE}]);
+    let service = json!({"metadata": {"name": "unloadable"}, "spec": {"ports": ports}});
+    stage.admin.post(SERVICES, &service).ok();
+    cluster.process().wait_for_line("nft failed");
+    is_shut_out(&cluster, &mut far, [at_far, at_home], Some(at_near.address));
+    at_home.reaches((at_near.address, PORT), "near", at_home.address);
+    stage.admin.delete(&format!("{SERVICES}/unloadable")).ok();
+    let (later, _) = stage.service("later", json!({"selector": {"app": "near"}}));
+    at_home.reaches((later, 80), "near", at_home.address);
+    is_shut_out(&cluster, &mut near, [at_near, at_home], None);
+}
+
+/// Starts a cluster whose own node's `nft` refuses each script with the port [`UNLOADABLE`].
+fn up_with_a_choosy(nft: &Path) -> Cluster {
+    let mut cluster = Cluster::new(BULKHEAD, &[]);
+    let folder = cluster.scratch().join("programs");
+    let script = format!(
+        "#!/bin/sh\nscript=$(cat)\ncase $script in *'tcp . {UNLOADABLE}'*) exit 1;; esac\n\
+         printf '%s\\n' \"$script\" | '{}' \"$@\"\n",
+        nft.display()
+    );
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("nft"), script).unwrap();
+    fs::set_permissions(folder.join("nft"), Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", folder.display(), env::var("PATH").unwrap());
+    cluster.listen_on("0.0.0.0:6443");
+    cluster.up_with(cluster.command().env("PATH", path));
+    cluster
+}
+
+/// Revokes a machine that does not stop its `pod`, as a stolen one would not.
+fn is_shut_out(
+    cluster: &Cluster,
+    machine: &mut Machine,
+    [pod, at_home]: [&Pod; 2],
+    poses_as: Option<Ipv4Addr>,
+) {
+    machine.agent().signal(Signal::KILL);
+    machine.agent().finish();
     let inbox = at_home.run(|| UdpSocket::bind((at_home.address, 9)).unwrap());
-    for (machine, pod) in [(&mut far, at_far), (&mut near, at_near)] {
-        machine.agent().signal(Signal::KILL);
-        machine.agent().finish();
-        assert!(delivers(&pod.run(|| flow((at_home.address, 9))), &inbox));
-        if machine.name() == "far" {
-            speaks_only_for_its_own_range(machine, at_near.address, &inbox);
-        }
-        succeed(&mut client_command(&cluster, &["revoke", machine.name()]));
-        let range = format!("{}/24", Ipv4Addr::from_bits(pod.address.to_bits() & !0xff));
-        wait::until("its route to go", || !run("ip route").contains(&range));
-        assert!(!delivers(&pod.run(|| flow((at_home.address, 9))), &inbox));
-        assert!(!run("nft list ruleset").contains(&range));
+    assert!(delivers(&pod.run(|| flow((at_home.address, 9))), &inbox));
+    // A flow that the other end began.
+    let ours = at_home.run(|| flow((pod.address, 9)));
+    let theirs = pod.run(|| UdpSocket::bind((pod.address, 9)).unwrap());
+    theirs.connect(ours.local_addr().unwrap()).unwrap();
+    assert!(delivers(&ours, &theirs) && delivers(&theirs, &ours));
+    if let Some(other) = poses_as {
+        speaks_only_for_its_own_range(machine, other, &inbox);
     }
+
+    succeed(&mut client_command(cluster, &["revoke", machine.name()]));
+    let range = format!("{}/24", Ipv4Addr::from_bits(pod.address.to_bits() & !0xff));
+    wait::until("its route to go", || !run("ip route").contains(&range));
+    assert!(!delivers(&pod.run(|| flow((at_home.address, 9))), &inbox));
+    assert!(!delivers(&theirs, &ours));
+    assert!(!run("nft list ruleset").contains(&range));
+    wait::until("its pod to be unreachable", || {
+        let outcome = at_home.run(|| call((pod.address, PORT)));
+        outcome.is_err_and(|error| error.kind() == ErrorKind::HostUnreachable)
+    });
 }
 
 /// Without its own table, a machine sends through the tunnel from another node's pod's address.
@@ -110,11 +163,6 @@ fn a_node_may_tunnel_on_its_own_subnet_from_a_chosen_address_and_change_its_rang
     });
     let second = stage.find("near");
     second.reaches((home.address, PORT), "home", second.address);
-}
-
-fn delivers(flow: &UdpSocket, inbox: &UdpSocket) -> bool {
-    inbox.set_read_timeout(Some(super::TRY * 4)).unwrap();
-    flow.send(b"?").is_ok() && inbox.recv(&mut [0]).is_ok()
 }
 
 fn carries_full_packets(client: &Pod, server: &Pod) {
@@ -160,4 +208,16 @@ fn keeps_strangers_out(network: &Network, pod: &Pod) {
         assert!(TcpStream::connect_timeout(&api, super::TRY).is_err());
         assert!(!super::names::is_answered("kubernetes.default.svc.cluster.local."));
     });
+
+    // The node routes for it, but does not take it for a pod and lend it its own address.
+    let forged = Ipv4Addr::from_bits(pod.address.to_bits() + 100);
+    stranger.ip(&format!("address add {forged}/32 dev lo"));
+    stranger.ip(&format!("route add {OUTSIDE} via {HOME}"));
+    let inbox = network.outside(|| UdpSocket::bind((OUTSIDE, 9)).unwrap());
+    let passed_on = [forged, stranger.address()].map(|source| {
+        let flow = stranger.run(|| UdpSocket::bind((source, 0)).unwrap());
+        flow.connect((OUTSIDE, 9)).unwrap();
+        delivers(&flow, &inbox)
+    });
+    assert_eq!(passed_on, [false, true]);
 }

@@ -10,8 +10,8 @@ use testkit::cluster::{Cluster, NODE};
 use testkit::{need, needs, wait};
 
 use super::{
-    PORT, Pod, SERVICES, SLICES, Stage, answer, await_datagram_from, call, exchange, flow,
-    is_refused, run,
+    PORT, Pod, SERVICES, SLICES, Stage, answer, await_datagram_from, call, delivers, exchange,
+    flow, is_refused, run,
 };
 use crate::BULKHEAD;
 use crate::fixtures::{Busybox, wait_for_log};
@@ -66,13 +66,15 @@ fn services_spread_stick_refuse_and_follow_their_endpoints() {
 
     takes_endpoints_from_users(&stage, &client, staying);
     reaches_the_api_on_loopback(&cluster, &stage, &client);
-    // The links that a CNI plugin makes have no filter on source addresses.
-    if cluster.containerd().is_none() {
-        forges_nothing(&client, staying);
-    }
-
     run("nft flush ruleset");
     client.reaches((sticky, 80), &staying.name, client.address);
+
+    reaches_no_loopback(&client, gateway);
+    // The links that a CNI plugin makes have none of these guards.
+    if cluster.containerd().is_none() {
+        forges_nothing(&client, staying);
+        overhears_nothing(&client, staying);
+    }
 }
 
 fn takes_endpoints_from_users(stage: &Stage, client: &Pod, server: &Pod) {
@@ -111,6 +113,40 @@ fn forges_nothing(client: &Pod, server: &Pod) {
         }
     });
     assert_eq!(inbox.recv_from(&mut [0]).unwrap().1.ip(), client.address);
+}
+
+/// The node has the setting that kube-proxy and the plugin `portmap` leave behind.
+fn reaches_no_loopback(client: &Pod, gateway: Ipv4Addr) {
+    let route_loopback = || fs::write("/proc/sys/net/ipv4/conf/all/route_localnet", "1").unwrap();
+    route_loopback();
+    client.run(|| {
+        route_loopback();
+        run("ip address delete 127.0.0.1/8 dev lo");
+    });
+    let inbox = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 9)).unwrap();
+    let reached = [Ipv4Addr::LOCALHOST, gateway].map(|to| client.run(|| flow((to, 9))));
+    assert_eq!(reached.map(|flow| delivers(&flow, &inbox)), [false, true]);
+}
+
+/// The node still sends to a pod that has gone. The test makes the client take such frames, as
+/// `NET_RAW` would.
+fn overhears_nothing(client: &Pod, server: &Pod) {
+    let inbox = server.run(|| UdpSocket::bind((server.address, 9)).unwrap());
+    assert!(delivers(&flow((server.address, 9)), &inbox));
+    // As it does by itself after five quiet minutes.
+    run("ip link set bulkhead0 type bridge fdb_flush");
+    assert!(delivers(&flow((server.address, 9)), &inbox));
+
+    let (gone, hardware) = (Ipv4Addr::new(10, 244, 0, 201), "0e:62:0a:f4:00:c9");
+    run(&format!("ip neighbour add {gone} lladdr {hardware} dev bulkhead0"));
+    let inbox = client.run(|| {
+        run(&format!("ip link set eth0 address {hardware}"));
+        run(&format!("ip address add {gone}/32 dev eth0"));
+        UdpSocket::bind((gone, 9)).unwrap()
+    });
+    assert!(!delivers(&flow((gone, 9)), &inbox));
+    run(&format!("ip link set bh{:08x} type bridge_slave flood on", client.address.to_bits()));
+    assert!(delivers(&flow((gone, 9)), &inbox));
 }
 
 testkit::also_on_containerd!(services_spread_stick_refuse_and_follow_their_endpoints);

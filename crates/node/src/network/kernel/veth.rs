@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Once;
 
 use rtnetlink::packet_route::link::{InfoData, InfoVeth};
+use rtnetlink::packet_route::neighbour::{NeighbourFlags, NeighbourState};
 use rtnetlink::{LinkBridgePort, LinkUnspec, LinkVeth};
 use tracing::warn;
 
@@ -42,8 +43,13 @@ pub(in crate::network) async fn add(
     netlink.add_link(pair.up().build(), "the pod's link").await?;
 
     let outer = netlink.link(&name).await?.index;
-    let port = LinkBridgePort::new(outer).hairpin(true).build();
-    netlink.0.link().set_port(port).execute().await.step("let the pod reach itself")?;
+    // A bridge sends every pod the frames for one that it has forgotten, or that has gone. So it
+    // is told where this one is, and to send it nothing else. The pod may be led to itself.
+    let entry = netlink.0.neighbours().add_bridge(outer, &hardware_address(address));
+    let entry = entry.flags(NeighbourFlags::Controller).state(NeighbourState::Noarp);
+    entry.replace().execute().await.step("tell the bridge of the pod")?;
+    let port = LinkBridgePort::new(outer).hairpin(true).flood(false).build();
+    netlink.0.link().set_port(port).execute().await.step("configure the pod's link")?;
     if let Err(error) = source_filter::add(netlink, outer, address).await {
         static SAID: Once = Once::new();
         SAID.call_once(|| warn!("pods with NET_RAW can forge their addresses: {error}"));

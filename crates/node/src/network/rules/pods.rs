@@ -1,13 +1,16 @@
 //! The rules of the built-in pod network: what may enter it, and how packets leave it.
 
 use ipnet::Ipv4Net;
-use objects::ranges::SERVICES;
+use objects::ranges::{PODS, SERVICES};
 
 use super::{Site, Table};
 use crate::network::cluster::Peer;
 use crate::network::{BRIDGE, TUNNEL, TUNNEL_ID, TUNNEL_PORT};
 
 const RANGES: &str = "type ipv4_addr; flags interval";
+
+/// The sets and the map that say who is a peer. No rule names one.
+pub(super) const OF_PEERS: [&str; 4] = ["peers", "neighbours", "neighbours-pods", "pod-ranges"];
 
 /// Fields of a VXLAN packet, by their offset and length in bits from its UDP header.
 const NETWORK_ID: &str = "@th,96,24";
@@ -16,6 +19,7 @@ const INNER_SOURCE: &str = "@th,336,32";
 
 pub(super) fn add(table: &mut Table, range: Ipv4Net, site: &Site) {
     let encapsulated = format!("udp dport {TUNNEL_PORT} {NETWORK_ID} {TUNNEL_ID}");
+    drop_impossible(table, range);
     admit_to_tunnel(table, &encapsulated, &site.peers);
     guard_forwarding(table, &encapsulated, range, &site.neighbours);
     table.rule("arriving", format!(r#"iifname != "{BRIDGE}" ip daddr {SERVICES} drop"#));
@@ -30,6 +34,19 @@ pub(super) fn add(table: &mut Table, range: Ipv4Net, site: &Site) {
     // A pod that learned to skip the gateway would answer a Service's clients from its own address.
     table.hook("output", "filter hook output priority 0");
     table.rule("output", format!(r#"oifname "{BRIDGE}" icmp type redirect drop"#));
+}
+
+/// The kernel would drop these too, but only with settings that other programs change.
+fn drop_impossible(table: &mut Table, range: Ipv4Net) {
+    table.hook("entering", "filter hook prerouting priority -150");
+    for rule in [
+        // They would be answered by DNS, and be masqueraded to pass for the node's own.
+        format!(r#"ip saddr {range} iifname != "{BRIDGE}" iifname != "lo" drop"#),
+        format!(r#"ip daddr 127.0.0.0/8 iifname "{BRIDGE}" drop"#),
+        format!(r#"ip daddr 127.0.0.0/8 iifname "{TUNNEL}" drop"#),
+    ] {
+        table.rule("entering", rule);
+    }
 }
 
 /// The tunnel takes packets from peers alone, and from each only those of its own pods.
@@ -54,11 +71,16 @@ fn guard_forwarding(table: &mut Table, encapsulated: &str, range: Ipv4Net, neigh
     table.set("neighbours", "type ipv4_addr", neighbours.iter().map(|peer| peer.address));
     table.set("neighbours-pods", RANGES, neighbours.iter().map(|peer| peer.range));
     table.hook("forward", "filter hook forward priority 0");
+    let [from_nobody, to_nobody] =
+        ["saddr", "daddr"].map(|end| format!("ip {end} {PODS} ip {end} != @pod-ranges"));
     for rule in [
         // Masqueraded, these would pass for the node's own.
         format!(r#"iifname "{BRIDGE}" {encapsulated} drop"#),
         format!("ct status dnat {encapsulated} drop"),
         format!(r#"iifname "{BRIDGE}" ip saddr != {range} drop"#),
+        // A departed peer's flows are still tracked, and would go on by the default route.
+        format!(r#"iifname "{BRIDGE}" {to_nobody} reject with icmp type host-unreachable"#),
+        format!(r#"oifname "{BRIDGE}" {from_nobody} drop"#),
         format!(r#"iifname "{BRIDGE}" accept"#),
         format!(r#"iifname "{TUNNEL}" oifname "{BRIDGE}" accept"#),
         format!(r#"iifname "{TUNNEL}" ct direction reply accept"#),

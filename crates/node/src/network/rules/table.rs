@@ -71,6 +71,16 @@ impl Table {
         self.sets.insert(name.into(), Set { kind: "map", declaration, elements });
     }
 
+    /// One transaction that gives the kernel's sets of these names the elements that they have here.
+    pub(super) fn refill(&self, names: &[&str]) -> String {
+        let mut lines = Vec::new();
+        for (name, set) in self.sets.iter().filter(|(name, _)| names.contains(&name.as_str())) {
+            lines.push(format!("flush {} {NAME} {name}", set.kind));
+            lines.extend(set.filling(name));
+        }
+        lines.into_iter().map(|line| line + "\n").collect()
+    }
+
     /// One transaction that makes the kernel's table this one. It is empty if nothing differs.
     ///
     /// What is the same as in `earlier` is left alone, so its cost is that of the change, and
@@ -102,8 +112,7 @@ impl Table {
             lines.extend(chain.rules.iter().map(|rule| format!("add rule {NAME} {name} {rule}")));
         }
         for (name, set) in differing(&self.sets, &earlier.sets) {
-            lines
-                .extend(set.listed().map(|list| format!("add element {NAME} {name} {{ {list} }}")));
+            lines.extend(set.filling(name));
         }
         for (name, _) in lacking(&earlier.chains, &self.chains) {
             lines.push(format!("delete chain {NAME} {name}"));
@@ -116,13 +125,15 @@ impl Table {
 }
 
 impl Set {
-    fn listed(&self) -> Option<String> {
+    /// The command that adds its elements, if it has any.
+    fn filling(&self, name: &str) -> Option<String> {
         let element = |(key, chain): (&String, &Option<String>)| match chain {
             Some(chain) => format!("{key} : goto {chain}"),
             None => key.clone(),
         };
         let elements: Vec<_> = self.elements.iter().map(element).collect();
-        (!elements.is_empty()).then(|| elements.join(", "))
+        let list = elements.join(", ");
+        (!list.is_empty()).then(|| format!("add element {NAME} {name} {{ {list} }}"))
     }
 }
 
