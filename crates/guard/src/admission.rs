@@ -5,12 +5,12 @@
 use std::sync::Arc;
 
 use objects::meta::Meta;
-use policy::{Condition, Identity, Objects, Request, Resource};
+use policy::{Condition, Identity, Objects, Permit, Request, Resource};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::cluster::{Unavailable, faults_of_scope};
-use crate::report::{Finding, NO_HERITAGE, NO_OBJECT};
+use crate::report::{Finding, NO_HERITAGE, NO_OBJECT, NO_SURE_ADDRESS};
 use crate::{Guard, Mode, Verdict};
 
 /// The `response` to an AdmissionReview's `request`.
@@ -62,11 +62,22 @@ async fn examine(
     });
     Ok(match decision.await? {
         Err(denial) => Some(denial.into()),
-        Ok(permit) => permit.open_condition().filter(|_| is_command).map(|condition| {
-            let gap = if *condition == Condition::InheritedToken { NO_HERITAGE } else { NO_OBJECT };
-            Finding::unprovable(&permit, condition, gap)
-        }),
+        Ok(permit) if is_command => unprovable(&permit, asked.text("/subResource")),
+        Ok(_) => None,
     })
+}
+
+/// What a command's permit asks for, and stock cannot show.
+fn unprovable(permit: &Permit, subresource: &str) -> Option<Finding> {
+    let related = permit.conditions().iter().find(|it| matches!(it, Condition::Related(_)));
+    let (condition, gap) = match (related, permit.open_condition()) {
+        // The server would take its own credential to whichever address the node has reported. This
+        // is not for the authorizer to refuse: a kubelet asks that about direct calls too.
+        (Some(related), _) if subresource == "proxy" => (related, NO_SURE_ADDRESS),
+        (_, Some(open @ Condition::InheritedToken)) => (open, NO_HERITAGE),
+        (_, open) => (open?, NO_OBJECT),
+    };
+    Some(Finding::unprovable(permit, condition, gap))
 }
 
 fn identity(user: &Value) -> Identity {

@@ -68,9 +68,9 @@ async fn examine(
         Rest::Gap(gap) => return Ok(unprovable(gap)),
         rest => rest == Rest::Write,
     };
-    Ok(match guard.cluster.look_up(target, version).await? {
+    Ok(match guard.cluster.look_up(identity, target, version).await? {
         Found::Object(object) if guard.cluster.admits(&permit, &object) => None,
-        Found::Nothing | Found::Forbidden if is_write => None,
+        Found::Nothing if is_write => None,
         // Many agents create their object only after a 404. Any other name could be taken by
         // another node's object before the server reads it.
         Found::Nothing if request.verb == "get" && permit.node_in("metadata.name").is_some() => {

@@ -1,9 +1,11 @@
 //! What the guard knows of the cluster.
 //!
 //! A [`view`] is fed by [`watches`], and so lags. Where that could matter the API server is asked:
-//! for a pod that the view has not seen, and before a refusal that a new pod could lift. While a
-//! watch is broken nothing is decided at all.
+//! for a pod that the view has not seen, and before a refusal that a new pod could lift. Nodes take
+//! [`turns`] at that. While a watch is broken nothing is decided at all.
 
+mod document;
+mod turns;
 mod view;
 mod watches;
 
@@ -11,14 +13,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::ACCEPT;
+use kube::api::ObjectList;
 use objects::meta::Meta;
 use objects::names;
 use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use policy::{Condition, Denial, Identity, Objection, Permit, Refusal, Request, Resource, State};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Notify;
 
+use self::document::Document;
+use self::turns::Turns;
 pub use self::view::Roster;
 use self::view::View;
 pub(crate) use self::view::{faults_of_scope, scope_kind};
@@ -41,8 +47,8 @@ pub(crate) enum Unavailable {
 }
 
 /// What the API server has under a name.
-pub(crate) enum Found {
-    Object(Value),
+pub(crate) enum Found<T = Value> {
+    Object(T),
     Nothing,
     Forbidden,
 }
@@ -52,11 +58,13 @@ pub(crate) struct Cluster {
     view: RwLock<View>,
     /// Wakes at each change to the view.
     changed: Notify,
+    turns: Turns,
 }
 
 impl Cluster {
     pub(crate) fn new(client: kube::Client, roster: Roster) -> Self {
-        Self { client, view: RwLock::new(View::after(roster)), changed: Notify::new() }
+        let view = RwLock::new(View::after(roster));
+        Self { client, view, changed: Notify::new(), turns: Turns::default() }
     }
 
     /// The caller as a Bulkhead server would know them, and how they are held, if they are scoped.
@@ -67,21 +75,20 @@ impl Cluster {
         self.view.read().check_current()?;
         let Some((namespace, account)) = identity.as_service_account() else { return Ok(None) };
         let (namespace, account) = (namespace.to_owned(), account.to_owned());
-        if let Some((pod, uid)) = identity.pod()
-            && self.is_daemon(&namespace, pod, uid).await?
-        {
+        if self.is_daemon(&identity, &namespace).await? {
             identity.carry_scope_of(&namespace, &account);
         }
         let held = self.view.read().hold_on(&identity);
         Ok(held.map(|held| (Arc::new(identity), held)))
     }
 
-    async fn is_daemon(&self, namespace: &str, name: &str, uid: &str) -> Result<bool, Unavailable> {
+    async fn is_daemon(&self, caller: &Identity, namespace: &str) -> Result<bool, Unavailable> {
+        let Some((name, uid)) = caller.pod() else { return Ok(false) };
         if let Some(known) = self.view.read().is_daemon(namespace, name, uid) {
             return Ok(known);
         }
         let target = Resource::new("", "pods").within(namespace).named(name);
-        Ok(match self.look_up(&target, "v1").await? {
+        Ok(match self.look_up(caller, &target, "v1").await? {
             Found::Object(pod) if pod.uid() == uid => view::origin(&pod).is_some(),
             // Stock honours a token for some seconds after its pod has gone.
             _ => true,
@@ -102,7 +109,7 @@ impl Cluster {
         };
         Ok(match (decide(), identity.host()) {
             (Err(denial), Some(node)) if wants_a_pod(&denial) => {
-                self.catch_up_with(node).await?;
+                self.turns.share(node, self.catch_up_with(node)).await?;
                 decide()
             }
             (decision, _) => decision,
@@ -116,9 +123,9 @@ impl Cluster {
     /// A network plugin asks for a pod the moment that it is bound, perhaps before the guard hears.
     async fn catch_up_with(&self, node: &str) -> Result<(), Unavailable> {
         let path = format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", escape(node));
-        if let Found::Object(list) = self.get(&path, METADATA).await? {
-            let pods = list.items("/items");
-            let seen = self.until(|view| pods.iter().all(|pod| view.has_bound(pod)).then_some(()));
+        if let Found::Object(list) = self.get::<ObjectList<Document>>(&path, METADATA).await? {
+            let has_all = |view: &View| list.iter().all(|pod| view.has_bound(&pod.object));
+            let seen = self.until(|view| has_all(view).then_some(()));
             // One of them may have gone since.
             let _ = tokio::time::timeout(LAG, seen).await;
         }
@@ -128,6 +135,7 @@ impl Cluster {
     /// Reads the object that `target` names. Every part of that is the caller's text.
     pub(crate) async fn look_up(
         &self,
+        caller: &Identity,
         target: &Resource,
         version: &str,
     ) -> Result<Found, Unavailable> {
@@ -142,10 +150,19 @@ impl Cluster {
             return Ok(Found::Nothing);
         }
         let path: String = steps.iter().map(|step| format!("/{}", escape(step))).collect();
-        self.get(&path, WHOLE).await
+        let node = caller.host().unwrap_or_default();
+        Ok(match self.turns.take(node, self.get::<Document>(&path, WHOLE)).await? {
+            Found::Object(document) => Found::Object(document.object),
+            Found::Nothing => Found::Nothing,
+            Found::Forbidden => Found::Forbidden,
+        })
     }
 
-    async fn get(&self, path: &str, accept: &str) -> Result<Found, Unavailable> {
+    async fn get<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        accept: &str,
+    ) -> Result<Found<T>, Unavailable> {
         let request = http::Request::get(path).header(ACCEPT, accept).body(Vec::new());
         match self.client.request(request.map_err(kube::Error::HttpError)?).await {
             Ok(object) => Ok(Found::Object(object)),

@@ -18,6 +18,8 @@ const LONGEST_TEXT: usize = 1024;
 pub(crate) const NO_HERITAGE: &str =
     "a stock cluster's tokens inherit nothing; have the program use its pod's own token";
 pub(crate) const NO_OBJECT: &str = "a stock cluster shows the guard no object to check that on";
+pub(crate) const NO_SURE_ADDRESS: &str = "a stock node can report any address as its own or its \
+    pod's; have the program call the kubelet or the pod directly";
 
 /// A request that its caller's scope does not allow.
 #[derive(Debug, Hash)]

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::error::Error;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,15 +16,16 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use rustls::ServerConfig;
 use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use crate::cluster::Unavailable;
 use crate::settings::Question;
-use crate::{Guard, admission, authorization};
+use crate::{Guard, Settings, admission, authorization};
 
-/// For a handshake, and again for a request. The API server has given up by then.
+/// For a handshake, for showing the password, and again for a request. The API server has given up by then.
 const PATIENCE: Duration = Duration::from_secs(15);
 /// A review holds an object twice, each of up to 3 MiB before it is escaped.
 const LARGEST_REVIEW: usize = 16 << 20;
@@ -63,26 +65,47 @@ async fn connect(
 ) -> Result<(), Box<dyn Error + Send + Sync>> {
     stream.set_nodelay(true)?;
     let stream = timeout(PATIENCE, acceptor.accept(stream)).await??;
-    let service = service_fn(move |request| {
-        let guard = Arc::clone(&guard);
+    serve(guard, stream).await
+}
+
+async fn serve(
+    guard: Arc<Guard>,
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> Result<(), Box<dyn Error + Send + Sync>> {
+    // Where no certificate is asked for, anyone gets this far, and could keep a descriptor for good.
+    let is_stranger = AtomicBool::new(guard.settings.is_managed());
+    let service = service_fn(|request| {
+        let (guard, question) = (Arc::clone(&guard), question(&guard.settings, &request));
+        is_stranger.fetch_and(question.is_none(), Ordering::Relaxed);
         async move {
             let late = |_| Err((StatusCode::REQUEST_TIMEOUT, "it took too long".to_owned()));
-            let outcome = timeout(PATIENCE, answer(&guard, request)).await.unwrap_or_else(late);
-            Ok::<_, Infallible>(reply(outcome))
+            let outcome = timeout(PATIENCE, answer(&guard, question, request)).await;
+            Ok::<_, Infallible>(reply(outcome.unwrap_or_else(late)))
         }
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(PATIENCE);
-    builder.serve_connection(TokioIo::new(stream), service).await
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    match timeout(PATIENCE, &mut connection).await {
+        Ok(outcome) => outcome,
+        Err(_) if is_stranger.load(Ordering::Relaxed) => Err("it showed no password".into()),
+        Err(_) => connection.await,
+    }
 }
 
-async fn answer(guard: &Guard, request: Request<Incoming>) -> Result<Value, Failure> {
-    let is_asked = |question: &Question| {
-        request.method() == Method::POST
-            && is_same(request.uri().path(), &guard.settings.path(*question))
-    };
-    let question =
-        [Question::Authorize, Question::Admit, Question::Validate].into_iter().find(is_asked);
+/// A managed API server never asks the authorizer, so its password does not open that.
+fn question(settings: &Settings, request: &Request<Incoming>) -> Option<Question> {
+    let authorize = (!settings.is_managed()).then_some(Question::Authorize);
+    authorize.into_iter().chain([Question::Admit, Question::Validate]).find(|question| {
+        request.method() == Method::POST && is_same(request.uri().path(), &settings.path(*question))
+    })
+}
+
+async fn answer(
+    guard: &Guard,
+    question: Option<Question>,
+    request: Request<Incoming>,
+) -> Result<Value, Failure> {
     let question = question.ok_or((StatusCode::NOT_FOUND, "no webhook is served here".into()))?;
     let (version, kind, asked, answered) = match question {
         Question::Authorize => ("authorization.k8s.io/v1", "SubjectAccessReview", "spec", "status"),
@@ -129,4 +152,35 @@ fn reply(outcome: Result<Value, Failure>) -> Response<Full<Bytes>> {
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Mode, Roster};
+
+    #[tokio::test(start_paused = true)]
+    async fn connection_that_shows_no_password_is_closed() {
+        let (listen, password) = (([127, 0, 0, 1], 1).into(), Some("right".to_owned()));
+        let settings = Settings { mode: Mode::Enforce, listen, advertise: String::new(), password };
+        let silent = |_| std::future::pending::<Result<Response<Full<Bytes>>, Infallible>>();
+        let client = kube::Client::new(tower::service_fn(silent), "default");
+        let guard = Guard::new(settings, client, Roster::default());
+        for (path, status, is_closed) in [
+            ("/admit/right", 400, false),
+            ("/admit/wrong", 404, true),
+            ("/authorize/right", 404, true),
+        ] {
+            let (near, far) = tokio::io::duplex(1 << 16);
+            let served = tokio::spawn(serve(Arc::clone(&guard), far));
+            let opened =
+                hyper::client::conn::http2::handshake(TokioExecutor::new(), TokioIo::new(near));
+            let (mut sender, connection) = opened.await.unwrap();
+            tokio::spawn(connection);
+            let request =
+                Request::post(format!("https://guard{path}")).body(Full::<Bytes>::default());
+            assert_eq!(sender.send_request(request.unwrap()).await.unwrap().status(), status);
+            assert_eq!(timeout(2 * PATIENCE, served).await.is_ok(), is_closed, "{path}");
+        }
+    }
 }

@@ -25,6 +25,8 @@ const RENEWAL: SignedDuration = SignedDuration::from_hours(24);
 const LAST_YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
 /// The pause after the roster could not be saved.
 const PAUSE: Duration = Duration::from_secs(30);
+/// The API server compiles each roster anew, and any tenant can keep changing it.
+const RESPITE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -48,7 +50,7 @@ async fn serve(arguments: &Arguments) -> Result<()> {
     let mut signals = Signals::new()?;
     let folder = Folder::at(&arguments.dir)?;
     let (settings, roster) = (folder.settings()?, folder.roster()?);
-    let tls = renewing(Authority::open(folder.path(KEYS))?, settings.clone())?;
+    let tls = renewing(Authority::open(folder.path(KEYS))?, settings.clone(), Timestamp::now)?;
     let cluster =
         config::find(arguments.kubeconfig.as_deref(), arguments.context.as_deref()).await?;
     let Settings { mode, listen, .. } = settings;
@@ -61,9 +63,7 @@ async fn serve(arguments: &Arguments) -> Result<()> {
         let mut is_saved = publish(&folder, &roster).await;
         terminal::say(format_args!("Guarding in {mode} mode on {listen}"));
         loop {
-            if !is_saved {
-                tokio::time::sleep(PAUSE).await;
-            }
+            tokio::time::sleep(if is_saved { RESPITE } else { PAUSE }).await;
             roster = guard.next_roster(is_saved.then_some(&roster)).await;
             is_saved = publish(&folder, &roster).await;
         }
@@ -86,11 +86,15 @@ async fn publish(folder: &Folder, roster: &Roster) -> bool {
 }
 
 /// The TLS configuration for each new connection.
-fn renewing(authority: Authority, settings: Settings) -> Result<impl FnMut() -> Arc<ServerConfig>> {
-    let (mut current, mut issued) = (tls(&authority, &settings)?, Timestamp::now());
+fn renewing(
+    authority: Authority,
+    settings: Settings,
+    now: impl Fn() -> Timestamp,
+) -> Result<impl FnMut() -> Arc<ServerConfig>> {
+    let (mut current, mut issued) = (tls(&authority, &settings)?, now());
     Ok(move || {
-        if Timestamp::now().duration_since(issued).abs() > RENEWAL {
-            issued = Timestamp::now();
+        if now().duration_since(issued).abs() > RENEWAL {
+            issued = now();
             match tls(&authority, &settings) {
                 Ok(renewed) => current = renewed,
                 Err(error) => tracing::warn!("cannot renew the guard's certificate: {error}"),
@@ -132,5 +136,32 @@ fn warn_of_expiry(authority: &Authority) {
             "the guard's keys expire at {expiry}; remove its keys folder, run `bulkhead guard init`, \
              and restart the guard and kube-apiserver"
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn certificate_is_replaced_after_a_day_or_when_the_clock_is_set_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let authority = Authority::create_without_sealing_key(folder.path().join(KEYS)).unwrap();
+        let settings = Settings {
+            mode: guard::Mode::Audit,
+            listen: "[::1]:7443".parse().unwrap(),
+            advertise: "[::1]:7443".to_owned(),
+            password: None,
+        };
+        let clock = Cell::new(Timestamp::now());
+        let mut tls = renewing(authority, settings, || clock.get()).unwrap();
+        let is_replaced = [23, 2, 23, -72].map(|hours| {
+            let before = tls();
+            clock.set(clock.get() + SignedDuration::from_hours(hours));
+            !Arc::ptr_eq(&before, &tls())
+        });
+        assert_eq!(is_replaced, [false, true, false, true]);
     }
 }

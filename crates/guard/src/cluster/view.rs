@@ -26,8 +26,11 @@ const TOLERATED: [&str; 4] = [
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Roster {
-    /// The service accounts, as users, that a NodeScope names or a DaemonSet's pod runs as.
+    /// The service accounts, as users, that a NodeScope names.
     pub(crate) accounts: BTreeMap<String, Mode>,
+    /// The others that a DaemonSet's pod runs as. Any tenant can add to these.
+    #[serde(default)]
+    pub(crate) daemons: BTreeSet<String>,
     /// The uids of the scoped pods that only an owner reference has shown to be.
     pub(crate) pods: BTreeSet<String>,
 }
@@ -157,11 +160,10 @@ impl View {
                 *held = Mode::max(*held, *mode);
             }
         }
-        for user in BTreeSet::from_iter(self.daemons.values().map(|daemon| &daemon.user)) {
-            accounts.entry(user.clone()).or_insert(Mode::Enforce);
-        }
+        let users = BTreeSet::from_iter(self.daemons.values().map(|daemon| &daemon.user));
+        let daemons = users.into_iter().filter(|it| !accounts.contains_key(*it)).cloned().collect();
         let owned = self.daemons.values().filter(|daemon| daemon.origin == Origin::Owner);
-        Roster { accounts, pods: owned.map(|daemon| daemon.uid.clone()).collect() }
+        Roster { accounts, daemons, pods: owned.map(|daemon| daemon.uid.clone()).collect() }
     }
 
     pub(super) fn begin_list(&mut self, watched: &Watched) {

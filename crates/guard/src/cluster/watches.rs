@@ -1,17 +1,15 @@
 //! Keeps the view up with the API server.
 
-use std::fmt::Debug;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::join_all;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta};
+use kube::api::{ApiResource, GroupVersionKind};
 use kube::runtime::watcher::{self, Event, watcher};
 use objects::{kind, node_scope};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::Cluster;
+use super::document::Document;
 
 /// Scoped callers wait for the guard, so the pause does not grow.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -37,38 +35,32 @@ impl Cluster {
     pub(crate) async fn follow(&self) {
         let each = WATCHED.iter().map(|watched| async move {
             if watched.needs_only_metadata {
-                self.follow_one::<PartialObjectMeta>(watched).await;
+                self.follow_one::<true>(watched).await;
             } else {
-                self.follow_one::<DynamicObject>(watched).await;
+                self.follow_one::<false>(watched).await;
             }
         });
         join_all(each).await;
     }
 
     /// Lists again after any error, since a watcher does not say when it has resumed.
-    async fn follow_one<K>(&self, watched: &'static Watched)
-    where
-        K: kube::Resource<DynamicType = ApiResource> + Serialize + DeserializeOwned,
-        K: Clone + Debug + Send + 'static,
-    {
+    async fn follow_one<const ONLY_METADATA: bool>(&self, watched: &'static Watched) {
         let Watched { group, plural, .. } = watched;
         let resource =
             ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", ""), plural);
-        let objects = kube::Api::<K>::all_with(self.client.clone(), &resource);
+        let objects =
+            kube::Api::<Document<ONLY_METADATA>>::all_with(self.client.clone(), &resource);
         let mut complaint = None;
         loop {
             let mut events = watcher(objects.clone(), watcher::Config::default()).boxed();
             let error = loop {
-                let document = |object: K| serde_json::to_value(object).unwrap_or_default();
                 match events.next().await {
                     Some(Ok(Event::Init)) => self.change(|view| view.begin_list(watched)),
-                    Some(Ok(Event::InitApply(object) | Event::Apply(object))) => {
-                        let object = document(object);
-                        self.change(|view| view.set(watched, object));
+                    Some(Ok(Event::InitApply(document) | Event::Apply(document))) => {
+                        self.change(|view| view.set(watched, document.object));
                     }
-                    Some(Ok(Event::Delete(object))) => {
-                        let object = document(object);
-                        self.change(|view| view.remove(watched, &object));
+                    Some(Ok(Event::Delete(document))) => {
+                        self.change(|view| view.remove(watched, &document.object));
                     }
                     Some(Ok(Event::InitDone)) => {
                         self.change(|view| view.end_list(watched));

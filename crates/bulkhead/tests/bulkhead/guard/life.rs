@@ -9,7 +9,7 @@ use testkit::process::Signal;
 use testkit::stock::Stock;
 use testkit::{isolation, need, wait};
 
-use super::shop::{SCOPES, SECRETS, Shop, beyond_its_node, named, relabel, scope};
+use super::shop::{PODS, SCOPES, SECRETS, Shop, beyond_its_node, named, relabel, scope};
 use super::{Guard, rules};
 use crate::fixtures::assert_says;
 
@@ -32,7 +32,7 @@ fn wait_until(client: &Client, expected: [u16; 2]) {
 fn guard_audits_enforces_and_fails_closed_for_scoped_callers_alone() {
     need!(isolation::enter());
     let guard = Guard::on_a_free_port();
-    guard.init(&[]);
+    guard.init(&["--advertise", &guard.listen.replace("127.0.0.1", "localhost")]);
     let mut stock = need!(guard.start_stock());
     let shop = Shop::open(&stock);
     let [agent, web] = need!(shop.real_pods(&stock));
@@ -67,6 +67,7 @@ fn guard_audits_enforces_and_fails_closed_for_scoped_callers_alone() {
         .wait_for_line(r#"refused: user "system:serviceaccount:shop:agent" cannot list secrets"#);
     only_the_api_server_is_answered(&guard, &stock);
     rules::hold(&shop, &daemon);
+    no_object_stops_the_guard(&stock, &shop, &daemon);
 
     let [named, audited] =
         [("named", "Enforce", ""), ("audited", "Audit", "DaemonSet")].map(|(name, mode, owner)| {
@@ -100,7 +101,7 @@ fn guard_audits_enforces_and_fails_closed_for_scoped_callers_alone() {
     outage(&stock);
 
     let impostor = Guard::on(&guard.listen);
-    impostor.init(&["--managed"]);
+    impostor.init(&["--managed", "--advertise", &guard.listen.replace("127.0.0.1", "localhost")]);
     let running = impostor.run(&stock);
     assert_says(&daemon.get(SECRETS).text(), &["unknown authority"]);
     drop(running);
@@ -113,6 +114,24 @@ fn guard_audits_enforces_and_fails_closed_for_scoped_callers_alone() {
     wait_until(&daemon, FREE);
 
     managed_cluster_has_its_writes_guarded(&stock, &daemon, &web);
+}
+
+/// These objects stay, so every later guard has to list them too.
+fn no_object_stops_the_guard(stock: &Stock, shop: &Shop, daemon: &Client) {
+    let deep = (0..200).fold(json!({}), |inner, _| json!({"f:a": inner}));
+    let patch = json!({"metadata": {"managedFields": [{
+        "manager": "m", "operation": "Update", "apiVersion": "v1", "time": "9999-12-31T23:59:59Z",
+        "fieldsType": "FieldsV1", "fieldsV1": deep,
+    }]}});
+    let node = Client::from_kubeconfig(&stock.kubeconfig_for("system:node:far", "system:nodes"));
+    shop.pod("deep", "own", "");
+    let pod = format!("{PODS}/deep");
+    for (writer, path) in [(&node, "/api/v1/nodes/far"), (&shop.admin, &pod)] {
+        assert_eq!(writer.merge(path, &patch).text().matches("f:a").count(), 200);
+    }
+    shop.pod("later", "own", "");
+    assert_eq!(daemon.get(&format!("{PODS}/later")).status, 200);
+    assert_eq!(daemon.get(&format!("{PODS}/stranger")).status, 403);
 }
 
 fn people_nodes_and_controllers_work(stock: &Stock, shop: &Shop) {
@@ -130,7 +149,8 @@ fn people_nodes_and_controllers_work(stock: &Stock, shop: &Shop) {
     assert_eq!(beyond_its_node(&shop.client("kube-system", "job-controller", &json!({}))), FREE);
     let node = Client::from_kubeconfig(&stock.kubeconfig_for("system:node:own", "system:nodes"));
     node.merge("/api/v1/nodes/own/status", &json!({"status": {"phase": "Running"}})).ok();
-    shop.client("kube-system", "bulkhead-guard", &json!({})).get("/api/v1/pods").ok();
+    let own = shop.client("kube-system", "bulkhead-guard", &json!({}));
+    assert_eq!(own.get("/api/v1/pods").status, 200);
 }
 
 /// A client of the guard, as this `user` of a kubeconfig.

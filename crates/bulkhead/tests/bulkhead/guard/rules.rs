@@ -33,6 +33,11 @@ fn no_way_leads_around(daemon: &Client) {
         assert_eq!(reply.status, 403, "{what}: {reply:?}");
         assert_says(&reply.text(), &["the default NodeScope"]);
     }
+    for own in ["/api/v1/nodes/own", &format!("{PODS}/made-by-hand")] {
+        let reply = daemon.get(&format!("{own}/proxy/pods"));
+        assert_eq!(reply.status, 403, "{reply:?}");
+        assert_says(&reply.text(), &["can report any address"]);
+    }
     assert_says(&relabel(daemon).text(), &["/metadata/labels/trusted would change"]);
 }
 
@@ -77,6 +82,7 @@ fn scope_widens_no_further_than_it_says(shop: &Shop) {
     let rules = json!([
         rule("", "pods", json!({"read": "Narrow"})),
         rule("", "secrets", json!({"write": "Cluster"})),
+        rule("", "nodes/proxy", json!({"write": "Cluster"})),
         rule("", "serviceaccounts/token", json!({"write": "Own", "names": ["web"]})),
         rule("example.test", "widgets", json!({"read": "Own", "write": "Own", "nodeIs": node_is})),
         rule(
@@ -95,6 +101,7 @@ fn scope_widens_no_further_than_it_says(shop: &Shop) {
 
     client.get(&format!("{PODS}?fieldSelector=spec.nodeName=own")).ok();
     client.post(SECRETS, &named("plain")).ok();
+    assert_says(&client.get("/api/v1/nodes/own/proxy/pods").text(), &["no preferred addresses"]);
     let token = json!({
         "metadata": {"name": "token", "annotations": {"kubernetes.io/service-account.name": "web"}},
         "type": "kubernetes.io/service-account-token",
@@ -115,6 +122,8 @@ fn scope_widens_no_further_than_it_says(shop: &Shop) {
 fn custom_resources_are_looked_up(shop: &Shop, client: &Client) {
     let (widgets, own) = ("/apis/example.test/v1/widgets", "/apis/example.test/v1/widgets/own");
     assert_says(&client.get(own).text(), &["aggregate-to-guard"]);
+    // Stock tries a patch before admission, and its errors quote the object.
+    assert_says(&client.merge(own, &json!({})).text(), &["aggregate-to-guard"]);
     Guard::let_read(&shop.admin, "example.test", "widgets");
     wait::until("the guard's new right", || client.get(own).status == 404);
 

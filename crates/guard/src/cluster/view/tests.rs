@@ -57,6 +57,7 @@ fn account_is_only_audited_if_every_scope_that_names_it_is() {
     let (mut view, identity) = (View::default(), Identity::of_pod(&pod("1", false)));
     assert_eq!(view.hold_on(&identity), None);
     view.set(PODS, pod("1", true));
+    assert!(view.roster().daemons.contains(AGENT));
     for (name, mode, held) in [("a", "Audit", Mode::Audit), ("b", "Enforce", Mode::Enforce)] {
         view.set(SCOPES, scope(name, mode, json!([])));
         assert_eq!((view.hold_on(&identity), view.roster().accounts[AGENT]), (Some(held), held));
