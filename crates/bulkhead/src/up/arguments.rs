@@ -2,8 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use ipnet::Ipv4Net;
+use jiff::SignedDuration;
 use objects::{names, ranges};
 
 pub(crate) const AFTER_HELP: &str = "\
@@ -49,6 +51,10 @@ pub(crate) struct Arguments {
     /// The addresses of pods, of which each node gets a /24; a /11 serves 8,192 nodes
     #[arg(long, value_name = "CIDR", default_value_t = ranges::PODS, value_parser = parse_pod_range)]
     pub(super) pod_range: Ipv4Net,
+    /// How long the embedded store keeps what has been replaced or deleted
+    #[arg(long, value_name = "DURATION", default_value = "5m", conflicts_with = "etcd_endpoints")]
+    #[arg(value_parser = parse_history)]
+    pub(super) store_history: Duration,
     #[command(flatten)]
     pub(super) access: super::access::Arguments,
     #[command(flatten)]
@@ -88,6 +94,12 @@ pub(super) fn parse_host(text: &str) -> Result<String, &'static str> {
     let is_host = name.parse::<IpAddr>().is_ok()
         || names::dns_subdomain(name.strip_prefix("*.").unwrap_or(&name)).is_ok();
     is_host.then_some(name).ok_or("give a DNS name or an IP address, without a port")
+}
+
+fn parse_history(text: &str) -> Result<Duration, &'static str> {
+    let allowed = SignedDuration::from_millis(10)..=SignedDuration::from_hours(24);
+    let age = text.parse().ok().filter(|age| allowed.contains(age));
+    age.map(SignedDuration::unsigned_abs).ok_or("give a time from 10ms to 24h, such as 30s or 5m")
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -133,6 +145,14 @@ mod tests {
             ("169.0.0.0/8", "169.254.0.0/16"),
         ] {
             assert!(parse_pod_range(bad).unwrap_err().contains(why), "{bad}");
+        }
+    }
+
+    #[test]
+    fn history_is_a_time_within_bounds() {
+        assert_eq!(parse_history("1m 30s"), Ok(Duration::from_secs(90)));
+        for text in ["0s", "-5m", "25h", "5", ""] {
+            assert!(parse_history(text).is_err(), "{text}");
         }
     }
 
