@@ -10,6 +10,7 @@
 //! - [`store_gate`] serves a store to etcd's clients, and administers it.
 //! - [`guard`] brings node scoping to a stock cluster.
 //! - [`access`] has a cluster explain its decisions, and [`reach`] says what a lost node exposes.
+//! - [`scope`] suggests NodeScopes, from manifests or from an audit log.
 //! - [`backup`], [`restore`] and [`keys`] look after what a cluster has stored.
 //! - All that people read goes through [`terminal`], the lines of [`logging`] included.
 
@@ -31,6 +32,7 @@ mod manifests;
 mod reach;
 mod restore;
 mod revoke;
+mod scope;
 mod store_gate;
 mod terminal;
 mod up;
@@ -91,6 +93,9 @@ enum Command {
     /// Show what the loss of a node would expose, in any cluster or in manifests
     #[command(after_help = reach::AFTER_HELP)]
     Reach(reach::Arguments),
+    /// Write the NodeScope that an add-on needs
+    #[command(subcommand)]
+    Scope(scope::Command),
     /// Save the running cluster in one file, in which Secrets stay sealed
     Backup(backup::Arguments),
     /// Replace a stopped cluster with a backup, or put one on a new machine or store
@@ -134,6 +139,7 @@ fn run() -> ExitCode {
         Command::CanI(arguments) => access::can_i::run(&arguments),
         Command::WhoCan(arguments) => access::who_can::run(&arguments),
         Command::Reach(arguments) => reach::run(&arguments),
+        Command::Scope(command) => scope::run(&command).map(|()| Outcome::Yes),
         Command::Backup(arguments) => backup::run(&arguments),
         Command::Restore(arguments) => restore::run(&arguments),
         Command::Keys(arguments) => keys::run(&arguments),

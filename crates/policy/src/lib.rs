@@ -9,6 +9,7 @@
 //! [`State`] indexes the objects that grants depend on, and is fed every change in the store's order.
 //! It also knows whether the [`Proof`] behind a credential has been revoked.
 //! [`explanation`] tells a decision to people, and [`reach`] follows decisions from a lost node.
+//! [`suggest`] writes the NodeScope that an add-on needs.
 
 mod condition;
 mod controllers;
@@ -34,6 +35,7 @@ pub use node::{Lapse, Proof};
 pub use permit::{Grant, Permit};
 pub use request::{Request, Resource, Target};
 pub use review::Attributes;
+pub use scope::suggest;
 pub use scope::{Blocked, Bound, Fields, Heritage, Objection, Reach, Related, blocked_grants};
 pub use state::{Narrowed, Objects, Rules, State};
 pub use webhook::confine;

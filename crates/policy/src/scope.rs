@@ -3,7 +3,8 @@
 //! The [`index`] says which scopes hold an identity. Each is a list of [`rule`]s, followed by the
 //! [`defaults`]. A rule gives a [`Bound`], whose reach is mostly the node's [`own`] objects: those
 //! that have a [`relation`] to it, some through a [`chain`] of other objects. [`token`] is what a
-//! scoped caller may mint, and [`blocked`] foresees which grants a scope will refuse.
+//! scoped caller may mint, and [`blocked`] foresees which grants a scope will refuse. [`suggest`]
+//! writes a scope from what an account is granted, or was seen to do.
 
 mod blocked;
 mod bound;
@@ -13,6 +14,7 @@ mod index;
 mod own;
 mod relation;
 mod rule;
+pub mod suggest;
 mod token;
 
 use std::sync::Arc;

@@ -32,6 +32,7 @@ mod revocation;
 mod secrets;
 mod several_machines;
 mod stopping;
+mod suggest;
 mod top;
 mod transport;
 mod webhooks;

@@ -21,14 +21,7 @@ pub struct Blocked {
 /// What a scope's own rule refuses is left out: its author has chosen that.
 pub fn blocked_grants(state: &State, identity: &Identity) -> Vec<Blocked> {
     let granted = rbac::grants_of(state, identity).flat_map(|(home, rule)| rule.requests(home));
-    let single = granted.flat_map(|request| {
-        let verbs = match request.resource() {
-            _ if request.verb != "*" => vec![request.verb.clone()],
-            Some(_) => VERBS.map(str::to_owned).to_vec(),
-            None => vec!["get".to_owned()],
-        };
-        verbs.into_iter().map(move |verb| Request { verb, ..request.clone() })
-    });
+    let single = granted.flat_map(for_each_verb);
     let blocked = |request: Request| {
         let mut scopes = state.scopes.holding(identity).filter(|scope| scope.is_enforced);
         let refusal = scopes
@@ -45,4 +38,14 @@ pub fn blocked_grants(state: &State, identity: &Identity) -> Vec<Blocked> {
         Some(Blocked { request, is_for_want_of_a_selector })
     };
     single.take(MOST_REQUESTS_TRIED).filter_map(blocked).collect()
+}
+
+/// A granted request, or with the verb `*` one for each verb that it is taken to mean.
+pub(super) fn for_each_verb(request: Request) -> impl Iterator<Item = Request> {
+    let verbs = match request.resource() {
+        _ if request.verb != "*" => vec![request.verb.clone()],
+        Some(_) => VERBS.map(str::to_owned).to_vec(),
+        None => vec!["get".to_owned()],
+    };
+    verbs.into_iter().map(move |verb| Request { verb, ..request.clone() })
 }

@@ -32,7 +32,7 @@ pub(crate) struct Scopes {
 }
 
 impl Scope {
-    fn read(name: &str, object: &Value) -> Self {
+    pub(super) fn read(name: &str, object: &Value) -> Self {
         let accounts = node_scope::accounts(object);
         Self {
             name: Some(name.into()),

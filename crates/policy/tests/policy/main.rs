@@ -6,3 +6,4 @@ mod nodes;
 mod rbac;
 mod reach;
 mod scopes;
+mod suggestions;
