@@ -175,7 +175,9 @@ impl Log {
 fn parse(line: &[u8]) -> Result<Vec<Entry>, String> {
     let mut entry: Entry = serde_json::from_slice(line).map_err(|error| match error {
         _ if error.is_eof() => "it is cut short".to_owned(),
-        _ if error.is_data() => "it is JSON, but no audit event".to_owned(),
+        _ if error.is_data() => {
+            format!("it is no audit event: a value has the wrong type at column {}", error.column())
+        }
         _ => format!("it is not JSON from column {} on", error.column()),
     })?;
     let entries = entry.items.take().unwrap_or_else(|| vec![entry]);

@@ -63,6 +63,8 @@ fn remark(rule: &Draft) -> String {
         "Whoever takes any node has these Secrets, whether or not a pod there uses them."
     } else if is_custom {
         "If each of these objects belongs to one node, use Own with nodeIs."
+    } else if rule.verbs.iter().any(|verb| verb == "patch" || verb == "update") {
+        "Any field may change. If it only updates a few, list them as mutable."
     } else {
         ""
     };

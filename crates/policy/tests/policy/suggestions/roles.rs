@@ -146,7 +146,7 @@ fn roles_are_read_as_a_server_reads_them() {
     assert_eq!(scope(&suggestion)["metadata"]["name"], "ops.agent");
 
     objects.push(binding("ClusterRoleBinding", "other"));
-    objects[4].set("/subjects/0/namespace", "dev");
+    objects[4]["subjects"][0]["namespace"] = "dev".into();
     assert!(matches!(suggest(objects), Err(Error::SeveralNamespaces(all)) if all == "dev, ops"));
     for rule in [json!({"verbs": "get"}), json!({"verbs": ["get"], "resource": ["pods"]})] {
         Manifests::default().add(object("Role", "bad", json!({"rules": [rule]}))).unwrap_err();
