@@ -1,12 +1,13 @@
 //! Writes, which reach the store only once the permit's conditions have passed on them.
 
+use objects::enrolment::{GROUP, REVOCATIONS, Revoked};
 use objects::kind::Action;
 use objects::meta::Meta;
 use serde_json::Value;
 use store::{Outcome, Revision, Txn};
 
 use super::turn::Turn;
-use super::{Access, Claim, Current, Seen, Storage, claims};
+use super::{Access, Claim, Current, Key, Seen, Storage, claims};
 use crate::error::{ApiError, Result};
 use crate::limits;
 
@@ -49,6 +50,15 @@ impl Access {
     /// Checks the conditions on a new object that mutation would blur.
     pub(crate) fn vet(&self, proposal: &Value) -> Result<()> {
         Ok(self.permit().check_proposal(&*self.storage.world.read(), proposal)?)
+    }
+
+    /// A transaction that fails once the caller's node is revoked. A write that was on its way then
+    /// could otherwise leave a Node behind, which its peers would go on trusting.
+    fn unless_revoked(&self) -> Txn {
+        self.caller().enrolments().fold(Txn::new(), |txn, (_, uid)| {
+            let name = Revoked::Enrolment(uid).to_string();
+            txn.if_absent(Key::new(&Key::shelf_of(GROUP, REVOCATIONS), "", &name).stored())
+        })
     }
 
     fn is_held_to_a_node(&self) -> bool {
@@ -105,7 +115,7 @@ impl<'a> Approved<'a> {
     ) -> Result<Option<Revision>> {
         let unchanged =
             |txn: Txn, seen: &Seen| txn.if_modified_at(seen.key.stored(), seen.revision);
-        let txn = relied_on.iter().fold(Txn::new(), unchanged);
+        let txn = relied_on.iter().fold(self.access.unless_revoked(), unchanged);
         let txn = others.iter().try_fold(self.add_to(txn)?, |txn, other| other.add_to(txn))?;
         self.access.storage.settle(txn).await
     }

@@ -1,5 +1,6 @@
 //! What revoking a node ends, and what it leaves.
 
+use apiserver::Server;
 use objects::enrolment::{NODE_REVOKED, Revoked};
 use objects::meta::Meta;
 use serde_json::json;
@@ -10,7 +11,9 @@ use super::{
     ENROLMENTS, Member, NODES, REVOCATIONS, holder, invite, join, new_key, refusal, spend,
     until_removed,
 };
-use crate::api::{Api, PODS, SECRETS, named, pod, rule};
+use crate::api::{Api, Client, PODS, SECRETS, named, pod, rule};
+use crate::rationed::Rationed;
+use crate::sharing::{config, sharing};
 use crate::tokens::{bound_to, mint};
 
 #[tokio::test]
@@ -134,4 +137,25 @@ async fn what_an_unscoped_pod_has_minted_ends_with_its_node_and_counts_among_its
         assert_eq!(client.get("/api").await.code, code);
     }
     assert_eq!(to_rotate(&api, &a).await, ["db"]);
+}
+
+#[tokio::test]
+async fn a_write_that_is_on_its_way_when_its_node_is_revoked_is_not_stored() {
+    let api = Api::start_with(|config| config.sharing = sharing("first")).await;
+    let member = join(&api, "a").await;
+    let store = Rationed::new(&api.store, usize::MAX);
+    let slow = Server::start(config(store.clone(), api.folder.path(), "slow")).await.unwrap();
+    let connection = slow.connect_certified(member.certificate.clone());
+    let node = Client { connection, headers: Vec::new() };
+
+    let gate = store.gate.lock().await;
+    let revoke = async {
+        store.waiting.notified().await;
+        member.revoke(&api).await;
+        drop(gate);
+    };
+    let own = named("a");
+    let (created, ()) = tokio::join!(node.post(NODES, &own), revoke);
+    created.expect(401);
+    assert!(api.admin.names(NODES).await.is_empty());
 }
