@@ -123,6 +123,7 @@ impl Suggestion {
             return Err(Error::Invalid { account: self.account, fault });
         }
         self.gaps.extend(loss.map(str::to_owned));
+        self.gaps.extend(rules.iter().filter_map(Draft::caution));
 
         let trial = Trial::new(state, &rules);
         let (mut held, mut limited, mut refused) = (Vec::new(), Vec::new(), Vec::new());

@@ -7,7 +7,7 @@ use objects::node_scope;
 use serde_json::{Value, json};
 
 use super::need::Need;
-use super::{Account, KINDS};
+use super::{Account, KINDS, some_of};
 use crate::Reach;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,6 +46,28 @@ impl Draft {
     /// These are the rules that a NodeScope's status lists.
     pub(super) fn leaves_the_node(&self) -> bool {
         self.has(Reach::Cluster) || !self.mutable.is_empty()
+    }
+
+    /// What a rule that stays on the node may yet give away, and only its reader can judge.
+    pub(super) fn caution(&self) -> Option<String> {
+        if self.write != Some(Reach::Own) {
+            None
+        } else if self.is_for("serviceaccounts/token") {
+            Some(format!(
+                "It may mint tokens for these accounts, and so gains their roles within this \
+                 scope: {}.",
+                some_of(&self.names, ", ")
+            ))
+        } else if self.node_is.is_some() {
+            Some(format!(
+                "It may write these in {} if they bear the name of its node or of a pod there. \
+                 Make sure that such an object acts on that node alone: {}.",
+                self.group.as_deref().unwrap_or_default(),
+                some_of(&self.what, ", ")
+            ))
+        } else {
+            None
+        }
     }
 
     pub(super) fn is_for(&self, resource: &str) -> bool {

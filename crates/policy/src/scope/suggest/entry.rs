@@ -10,12 +10,16 @@ use crate::{Identity, Objection, Request, Resource};
 
 const DECISION: &str = "authorization.k8s.io/decision";
 const REASON: &str = "authorization.k8s.io/reason";
+/// How many terms of a selector are kept. The caller chooses how many there are.
+const MOST_TERMS: usize = 8;
+/// How many words of a label selector are tried as keys, each against all of its terms.
+const MOST_WORDS: usize = 128;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Entry {
     /// A webhook is sent an `EventList`.
-    pub(super) items: Option<Vec<Entry>>,
+    pub(super) items: Option<Vec<Item>>,
     #[serde(rename = "auditID")]
     pub(super) id: String,
     pub(super) stage: String,
@@ -27,6 +31,22 @@ pub(super) struct Entry {
     object_ref: Option<Object>,
     response_status: Option<Status>,
     annotations: Option<BTreeMap<String, String>>,
+}
+
+/// An event of a list. Each is checked as it is read, or a line of `{}` would take gigabytes.
+#[derive(Deserialize)]
+#[serde(try_from = "Entry")]
+pub(super) struct Item(pub(super) Entry);
+
+impl TryFrom<Entry> for Item {
+    type Error = &'static str;
+
+    fn try_from(entry: Entry) -> Result<Self, &'static str> {
+        match entry.lack() {
+            Some(field) => Err(field),
+            None => Ok(Self(entry)),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -99,8 +119,14 @@ impl Entry {
     }
 
     pub(super) fn outcome(&self) -> Outcome {
-        if self.annotation(DECISION) != "forbid" && !matches!(self.code(), 401 | 403) {
-            Outcome::Allowed
+        let decision = self.annotation(DECISION);
+        if decision != "forbid" && !matches!(self.code(), 401 | 403) {
+            // Some answers, such as stock's 429, come before anything is authorized.
+            if decision == "allow" || self.code() < 400 {
+                Outcome::Allowed
+            } else {
+                Outcome::Refused
+            }
         } else if self.objections().next().is_some() {
             Outcome::RefusedByScope
         } else {
@@ -180,9 +206,10 @@ impl Entry {
             let kind = term.field.ends_with(".kind").then_some(&*term.value);
             Some((term.field.clone(), kind.or(general(&term.value))?.to_owned()))
         });
-        need.fields = terms.collect();
-        let keys = written.split([',', '=', ' ']).filter(|key| labels.exact(key) == Some(node));
-        need.labels = keys.map(str::to_owned).collect();
+        need.fields = terms.take(MOST_TERMS).collect();
+        let words = written.split([',', '=', ' ']).take(MOST_WORDS);
+        let keys = words.filter(|key| labels.exact(key) == Some(node));
+        need.labels = keys.take(MOST_TERMS).map(str::to_owned).collect();
         // A list holds others' objects for want of a selector, not because they were asked for.
         need.is_foreign = self.is_own() == Some(false) && !(is_of_many && need.name.is_empty());
         // Narrow would answer with nothing.

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use serde_json::json;
 
 use super::entry::{Entry, Outcome};
-use super::need::{NODE, Need, POD, summary};
+use super::need::{LONGEST_NEED, NODE, Need, POD, summary};
 use super::{Account, Error, Suggestion, counted, some_of};
 use crate::identity::account_of;
 use crate::scope::chain::Referent;
@@ -16,8 +16,6 @@ use crate::{Identity, State};
 const MOST_KEPT: usize = 100_000;
 /// How many examples are kept of what is only told about.
 const MOST_TOLD: usize = 100;
-/// No request that a rule could describe has more text.
-const LONGEST_NEED: usize = 2048;
 
 /// The requests of some service accounts, gathered line by line.
 #[derive(Debug, Default)]
@@ -176,24 +174,26 @@ fn parse(line: &[u8]) -> Result<Vec<Entry>, String> {
     let mut entry: Entry = serde_json::from_slice(line).map_err(|error| match error {
         _ if error.is_eof() => "it is cut short".to_owned(),
         _ if error.is_data() => {
-            format!("it is no audit event: a value has the wrong type at column {}", error.column())
+            format!(
+                "it is no audit event: a value is wrong or missing at column {}",
+                error.column()
+            )
         }
         _ => format!("it is not JSON from column {} on", error.column()),
     })?;
-    let entries = entry.items.take().unwrap_or_else(|| vec![entry]);
-    match entries.iter().find_map(Entry::lack) {
+    if let Some(items) = entry.items.take() {
+        return Ok(items.into_iter().map(|item| item.0).collect());
+    }
+    match entry.lack() {
         Some(field) => Err(format!("it is no audit event, since it has no {field}")),
-        None => Ok(entries),
+        None => Ok(vec![entry]),
     }
 }
 
 /// A `*` in a request is a name like any other, but in a rule it would stand for all.
 fn is_odd(need: &Need) -> bool {
-    let Need { group, what, namespace, name, verb, fields, labels, changes, .. } = need;
-    let mut texts = group.iter().chain([what, verb]);
-    let fields = fields.iter().flat_map(|(field, value)| [field, value]);
-    let all = texts.clone().chain([namespace, name]).chain(fields).chain(labels).chain(changes);
-    all.map(String::len).sum::<usize>() > LONGEST_NEED || texts.any(|text| text.contains('*'))
+    let mut texts = need.group.iter().chain([&need.what, &need.verb]);
+    need.is_overlong() || texts.any(|text| text.contains('*'))
 }
 
 fn is_for_a_pod(need: &Need) -> bool {

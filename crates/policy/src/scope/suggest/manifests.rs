@@ -8,7 +8,7 @@ use objects::{aggregation, kind};
 use serde_json::{Value, json};
 
 use super::need::{NODE, Need, summary};
-use super::{Account, Error, KINDS, Suggestion, some_of};
+use super::{Account, Error, KINDS, Suggestion, counted, some_of};
 use crate::reach::account_of;
 use crate::scope::blocked::for_each_verb;
 use crate::{Identity, Request, State, rbac};
@@ -201,7 +201,13 @@ fn needs(state: &State, account: &Account, result: &mut Suggestion) -> BTreeSet<
     let mut granted = rbac::grants_of(state, &identity)
         .flat_map(|(home, rule)| rule.requests(home).map(move |request| (home, request)));
     let (mut needs, mut vague) = (BTreeSet::new(), BTreeSet::new());
+    let mut overlong = 0;
     for (home, request) in granted.by_ref().take(MOST_GRANTS) {
+        // Each need has a copy of the name.
+        if Need::of(&request).is_overlong() {
+            overlong += 1;
+            continue;
+        }
         let groups = groups_meant(&request);
         if groups.is_empty() {
             vague.insert(Need::of(&request));
@@ -210,6 +216,10 @@ fn needs(state: &State, account: &Account, result: &mut Suggestion) -> BTreeSet<
             let each = groups.iter().map(|it| Need { group: it.clone(), ..Need::of(&request) });
             needs.extend(each.filter(|need| can_be_made(need, home)));
         }
+    }
+    if overlong > 0 {
+        let grants = counted(overlong, "grant");
+        result.gaps.push(format!("Left out: {grants} with an overlong name."));
     }
     if granted.next().is_some() {
         result.gaps.push(format!("Only the first {MOST_GRANTS} grants were judged."));
@@ -227,9 +237,9 @@ fn needs(state: &State, account: &Account, result: &mut Suggestion) -> BTreeSet<
 /// The groups that a grant is for. There are none if it is too wide to write a rule for.
 fn groups_meant(request: &Request) -> Vec<Option<String>> {
     let Some(target) = request.resource() else {
-        return Vec::from_iter(
-            (Need::of(request).what.trim_start_matches('/') != "*").then_some(None),
-        );
+        let path = Need::of(request).what;
+        let is_vague = path.ends_with('*') && matches!(path.trim_end_matches('*'), "" | "/");
+        return Vec::from_iter((!is_vague).then_some(None));
     };
     if target.group == "*" {
         let kinds = KINDS.iter().filter(|kind| kind.plural == target.resource);

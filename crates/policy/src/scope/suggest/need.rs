@@ -14,6 +14,8 @@ pub(super) const NODE: &str = "ITS_NODE";
 pub(super) const POD: &str = "ITS_POD";
 /// Stands for a name that will be another the next time.
 pub(super) const FLEETING: &str = "ANY_NAME";
+/// No request that a rule could describe has more text.
+pub(super) const LONGEST_NEED: usize = 2048;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Need {
@@ -48,7 +50,11 @@ impl Need {
                     subresource => format!("{}/{subresource}", target.resource),
                 },
                 namespace: target.namespace.clone(),
-                name: target.name.clone(),
+                name: match &*target.name {
+                    // Taken for a stand-in, it would get a rule for all names. No rule lists `*`.
+                    NODE | POD | FLEETING => "*".to_owned(),
+                    name => name.to_owned(),
+                },
                 verb,
                 ..Self::default()
             },
@@ -78,6 +84,14 @@ impl Need {
 
     pub(super) fn is_creation(&self) -> bool {
         self.verb == "create" && !self.what.contains('/')
+    }
+
+    pub(super) fn is_overlong(&self) -> bool {
+        let Self { group, what, namespace, name, verb, fields, labels, changes, .. } = self;
+        let fields = fields.iter().flat_map(|(field, value)| [field, value]);
+        let texts = group.iter().chain([what, verb, namespace, name]);
+        let all = texts.chain(fields).chain(labels).chain(changes);
+        all.map(String::len).sum::<usize>() > LONGEST_NEED
     }
 
     /// Whether a rule could list its name, for every node and for good.

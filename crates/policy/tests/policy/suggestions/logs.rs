@@ -9,6 +9,7 @@ use super::{assert_tells, rules};
 use crate::cluster::{Cluster, with};
 
 const AGENT: &str = "system:serviceaccount:ops:agent";
+const DECISION: &str = "authorization.k8s.io/decision";
 
 /// `NODE VERB RESOURCE[.GROUP] [[NAMESPACE]/[NAME] [QUERY]]` or `NODE VERB /PATH`, by the pod
 /// `agent-NODE`.
@@ -19,6 +20,7 @@ fn event(request: &str) -> Value {
     let mut event = json!({
         "stage": "ResponseComplete", "verb": words[1], "requestURI": format!("{}?timeout=1s", words[2]),
         "user": {"username": AGENT, "extra": extra}, "responseStatus": {"code": 200},
+        "annotations": {DECISION: "allow"},
     });
     if !words[2].starts_with('/') {
         let (namespace, name) = words.get(3).unwrap_or(&"/").split_once('/').unwrap();
@@ -107,10 +109,49 @@ fn each_request_gets_the_tightest_rule_under_which_it_passes() {
 }
 
 #[test]
+fn no_name_passes_for_all_names() {
+    for name in ["ITS_NODE", "ITS_POD", "ANY_NAME", "*"] {
+        let suggestion = did(&format!("a get secrets ops/ca; a get secrets ops/{name}"));
+        assert_eq!(rules(&suggestion), ["!secrets in ops named ca read Cluster"], "{name}");
+        assert_tells(&suggestion, "will be refused: get secrets");
+    }
+}
+
+#[test]
+fn unmarked_rules_that_may_give_more_than_the_node_are_told() {
+    for (requests, told) in [
+        ("a create policies.x.io /a", "acts on that node alone: policies."),
+        ("a update policies.x.io ops/agent-a", "acts on that node alone: policies."),
+        ("a create serviceaccounts/token ops/admin", "their roles within this scope: admin."),
+    ] {
+        let suggestion = did(requests);
+        assert_eq!(suggestion.leaving(), 0, "{requests}");
+        assert_tells(&suggestion, told);
+    }
+    assert_eq!(did("a get policies.x.io /a").gaps(), [""; 0]);
+    let lifts = did("a create nodescopes.bulkhead.dev /a");
+    assert_eq!(rules(&lifts), ["!nodescopes.bulkhead.dev write Cluster"]);
+}
+
+#[test]
+fn only_the_first_terms_of_a_selector_are_kept() {
+    for (query, expected) in [
+        ("labelSelector=", r#"states.x.io read Own by {"labels":["host"]}"#),
+        ("fieldSelector=", r#"states.x.io read Own by {"fields":["host"]}"#),
+    ] {
+        let terms = ["host%3Da"; 1000].join(",");
+        assert_eq!(rules(&did(&format!("a list states.x.io / {query}{terms}"))), [expected]);
+    }
+}
+
+#[test]
 fn what_the_add_on_did_not_do_itself_is_left_out_and_told() {
     let list = event("a list secrets /");
     let by_admin = with(&list, "/user", json!({"username": "admin"}));
+    let undecided = with(&list, "/annotations", json!({}));
     for (other, told) in [
+        (with(&undecided, "/responseStatus/code", json!(429)), "other than a NodeScope refused"),
+        (with(&undecided, "/responseStatus/code", json!(404)), "other than a NodeScope refused"),
         (with(&list, "/responseStatus/code", json!(403)), "other than a NodeScope refused"),
         (with(&list, "/impersonatedUser", json!({"username": "bob"})), "acted as someone else"),
         (with(&by_admin, "/impersonatedUser", json!({"username": AGENT})), "someone else acted"),
@@ -167,6 +208,7 @@ fn what_a_scope_found_is_believed() {
         let found = permit.findings().next();
         let found = found.or(permit.findings_on(&cluster.state, &cluster, Some(old), new));
         let notes = json!({
+            DECISION: "allow",
             "bulkhead.dev/scope": permit.bounds()[0].to_string(),
             "bulkhead.dev/findings": found.map(|it| it.refusal.to_string()).unwrap_or_default(),
         });
@@ -221,6 +263,7 @@ fn damage_and_the_logs_own_notices_are_told() {
         (&b"{\"verb\": \"ge"[..], "cut short"),
         (b"\xff\0", "not JSON"),
         (b"{\"verb\": 7}", "no audit event"),
+        (b"{\"items\": [{}, ", "no audit event"),
         (b"{\"level\": \"info\"}", "no stage"),
     ] {
         assert!(log.add(line).unwrap_err().contains(fault), "{fault}");
@@ -231,6 +274,6 @@ fn damage_and_the_logs_own_notices_are_told() {
     });
     let suggestion = read(log, &[notice, event("a list pods /")]).unwrap();
     assert_eq!(rules(&suggestion), ["pods read Narrow"]);
-    assert_tells(&suggestion, "4 damaged lines");
+    assert_tells(&suggestion, "5 damaged lines");
     assert_tells(&suggestion, "entries lost");
 }

@@ -109,6 +109,8 @@ fn what_gets_no_rule_is_told() {
         ("* *.*", "left to the defaults; suggest from an audit log: * *.*"),
         ("list *", "left to the defaults"),
         ("get /*", "left to the defaults"),
+        ("get /**", "left to the defaults"),
+        ("get secrets ops/ANY_NAME", "will be refused: get secrets"),
         ("impersonate users", "will be refused: impersonate users"),
         ("create serviceaccounts/token", "will be refused: create serviceaccounts/token"),
         ("list Pods", "will be refused: list Pods"),
@@ -118,6 +120,8 @@ fn what_gets_no_rule_is_told() {
         assert_eq!(rules(&suggestion), [""; 0], "{grants}");
         assert_tells(&suggestion, told);
     }
+    let overlong = granted(&format!("get,list secrets ops/{}", "x".repeat(3000)));
+    assert_tells(&overlong, "2 grants with an overlong name");
     assert_eq!(granted("get nodes").gaps(), [""; 0]);
 
     let (agent, unknown) = (workload("DaemonSet"), binding("ClusterRoleBinding", "absent"));
