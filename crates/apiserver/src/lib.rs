@@ -60,3 +60,4 @@ pub use reply::Body;
 pub use server::{Config, Error, Server};
 pub use storage::{FeedError, HistoryLimits, backup};
 pub use transport::Local;
+pub use webhooks::ELECTION_ACCOUNT;

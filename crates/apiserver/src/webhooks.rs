@@ -42,6 +42,9 @@ use crate::storage::Access;
 const EXEMPT_GROUPS: [&str; 4] =
     [GROUP, OWN_GROUP, "authentication.k8s.io", "authorization.k8s.io"];
 
+/// The account in `kube-system` that holds the controllers' Lease. No webhook hears of its Leases.
+pub const ELECTION_ACCOUNT: &str = "leader-election";
+
 /// One attempt at a request, and the webhooks that were configured when it began.
 pub(crate) struct Admission<'a> {
     call: &'a Call,
@@ -136,7 +139,10 @@ impl<'a> Admission<'a> {
 
 fn is_exempt(access: &Access) -> bool {
     let target = access.target();
-    // Without their tokens no controller would start, and so no webhook's pod.
-    let starts_a_controller = target.subresource == "token" && access.caller().is_a_server();
+    // Without their tokens and their Lease no controller would run, and so no webhook's pod.
+    let account = access.caller().identity.as_service_account();
+    let starts_a_controller = target.subresource == "token" && access.caller().is_a_server()
+        || access.served().is("coordination.k8s.io", "leases")
+            && account == Some(("kube-system", ELECTION_ACCOUNT));
     access.is_own() || EXEMPT_GROUPS.contains(&&*target.group) || starts_a_controller
 }

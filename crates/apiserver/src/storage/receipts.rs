@@ -3,11 +3,16 @@
 //! A receipt is kept under the node's Enrolment and the Secret's path, and holds a digest of the
 //! Secret's data. It is durable before the first byte is sent. Reading the same data again writes
 //! nothing. Receipts are sealed, since a digest would let a thief of the store test guesses.
+//!
+//! A webhook's node also sees data that is not stored yet, for which there are [`proposals`].
+
+mod proposals;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use jiff::Timestamp;
 use objects::meta::Meta;
 use serde_json::{Value, json};
 use store::Txn;
@@ -62,14 +67,17 @@ impl Access {
 impl Storage {
     /// The Secrets whose present data the node was sent during the Enrolment that has this uid.
     pub(crate) fn secrets_held_by(&self, enrolment: &str) -> Vec<Arc<Object>> {
-        let receipts = self.receipts(format!("{enrolment}/")).into_iter();
-        receipts.filter_map(|(receipt, secret)| secret.filter(|it| is_for(&receipt, it))).collect()
+        let holders = [enrolment.to_owned(), proposals::holder(enrolment)];
+        let receipts = holders.iter().flat_map(|holder| self.receipts(format!("{holder}/")));
+        let held = receipts.filter_map(|(receipt, it)| it.filter(|it| is_for(&receipt, it)));
+        BTreeMap::from_iter(held.map(|it| (Arc::clone(&it.path), it))).into_values().collect()
     }
 
     /// Deletes the receipts for data that has been replaced or deleted.
     pub(crate) async fn discard_stale_receipts(&self) -> Result<()> {
         for (receipt, secret) in self.receipts(String::new()) {
-            if !secret.as_ref().is_some_and(|secret| is_for(&receipt, secret)) {
+            let is_due = secret.as_ref().is_some_and(|secret| is_for(&receipt, secret));
+            if !is_due && !proposals::are_awaited(&receipt.document(), Timestamp::now()) {
                 let key = Key::new(SHELF, "", &receipt.path);
                 let txn = unchanged(Txn::new(), &key, Some(&receipt));
                 let txn = unchanged(txn, &Key::new(SECRETS, "", receipt.name()), secret.as_deref());
@@ -136,7 +144,8 @@ fn receipt_for(digest: &str) -> Value {
 }
 
 fn is_for(receipt: &Object, secret: &Object) -> bool {
-    receipt.document()["digest"] == digest_of(secret)
+    let (receipt, digest) = (receipt.document(), digest_of(secret));
+    receipt["digest"] == digest || proposals::include(&receipt, &digest)
 }
 
 /// Of the data alone: new labels, a new uid or a new seal rotate nothing.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::select_ok;
 use http::{Request, Response, header};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Incoming;
@@ -16,7 +17,7 @@ use policy::Proof;
 use rustls::pki_types::ServerName;
 use serde_json::Value;
 use tokio::sync::OnceCell;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsConnector;
 use tower::BoxError;
 
@@ -29,6 +30,10 @@ const MOST_IDLE: usize = 8;
 
 /// An older connection may have been dropped on the way without a word, and would cost a timeout.
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
+
+/// How long one endpoint has to connect before the next is tried beside it. One on a node that is
+/// lost may never answer, and must not use up the time of the others.
+const HEAD_START: Duration = Duration::from_millis(250);
 
 /// How much of a webhook's own words is passed on.
 const LONGEST_TEXT: usize = 16 << 10;
@@ -73,9 +78,7 @@ impl Client {
         let call = async {
             let (route, sender, response) = self.send(server, review.into(), secret).await?;
             let answer = read(response, most_bytes).await?;
-            if !route.stands(server) {
-                return Err("its node has been revoked".into());
-            }
+            confirm(server, &route)?;
             self.keep(&route, sender);
             Ok::<_, BoxError>(answer)
         };
@@ -100,35 +103,29 @@ impl Client {
                 .header(header::USER_AGENT, "bulkhead")
                 .body(Full::new(review.clone()))
         };
-        let mut failure = BoxError::from("it has no address");
-        for route in destination.routes(server)? {
-            let note = || async {
-                match (secret, &route.node) {
-                    (Some(secret), Some(Proof::Enrolment { uid, .. })) => {
-                        secret.note_sent_to(uid).await
-                    }
-                    _ => Ok(()),
-                }
-            };
-            // The webhook may have closed it just now, which a new one makes up for.
-            if let Some(mut sender) = self.take(&route) {
-                note().await?;
-                if sender.ready().await.is_ok()
-                    && let Ok(response) = sender.send_request(request()?).await
-                {
-                    return Ok((route, sender, response));
-                }
-            }
-            match self.connect(server, destination, &route).await {
-                Ok(mut sender) => {
-                    note().await?;
-                    let response = sender.send_request(request()?).await?;
-                    return Ok((route, sender, response));
-                }
-                Err(error) => failure = error,
+        let mut routes = destination.routes(server)?;
+        // The webhook may have closed it just now, which a new one makes up for.
+        if let Some(mut sender) = routes.first().and_then(|first| self.take(first))
+            && sender.ready().await.is_ok()
+        {
+            clear(server, &routes[0], secret).await?;
+            if let Ok(response) = sender.send_request(request()?).await {
+                return Ok((routes.swap_remove(0), sender, response));
             }
         }
-        Err(failure)
+        let mut attempts = Vec::new();
+        for (place, route) in (0..).zip(routes) {
+            attempts.push(Box::pin(async move {
+                if place > 0 {
+                    sleep(HEAD_START * place).await;
+                }
+                self.connect(server, destination, &route).await.map(|sender| (route, sender))
+            }));
+        }
+        let (route, mut sender) = select_ok(attempts).await?.0;
+        clear(server, &route, secret).await?;
+        let response = sender.send_request(request()?).await?;
+        Ok((route, sender, response))
     }
 
     async fn connect(
@@ -164,6 +161,25 @@ impl Client {
         }
         idle.push(Idle { route: route.key(), sender, since: Instant::now() });
     }
+}
+
+/// The last step before a review is sent. The node chose how long connecting took, and a Secret
+/// that it got after its revocation would be on no list.
+async fn clear(
+    server: &Shared,
+    route: &Route,
+    secret: Option<Carried<'_>>,
+) -> Result<(), BoxError> {
+    confirm(server, route)?;
+    if let (Some(secret), Some(Proof::Enrolment { uid, .. })) = (secret, &route.node) {
+        secret.note_sent_to(uid).await?;
+        confirm(server, route)?;
+    }
+    Ok(())
+}
+
+fn confirm(server: &Shared, route: &Route) -> Result<(), BoxError> {
+    if route.stands(server) { Ok(()) } else { Err("its node has been revoked".into()) }
 }
 
 async fn read(response: Response<Incoming>, most_bytes: usize) -> Result<Value, BoxError> {

@@ -71,7 +71,7 @@ impl Destination {
         })
     }
 
-    /// The ways to it as they are now, in the order to try them.
+    /// The ways to it as they are now, in the order to try them. There is at least one.
     pub(super) fn routes(&self, server: &Shared) -> Result<Vec<Route>, String> {
         let Some((namespace, name)) = &self.service else {
             return Ok(vec![Route::direct(&self.host, self.port)]);
@@ -115,8 +115,12 @@ impl Route {
             }
             node = route.pod.insert(pod).text("/spec/nodeName");
         }
-        let uid = server.storage.with_policy(|state| state.enrolment_of(node).map(str::to_owned));
-        let node = uid.map(|uid| Proof::Enrolment { node: node.to_owned(), uid });
+        if node.is_empty() {
+            return Some(route);
+        }
+        // A revoked node soon has no Enrolment, and could then be charged with nothing.
+        let uid = server.storage.with_policy(|it| it.enrolment_of(node).map(str::to_owned))?;
+        let node = Some(Proof::Enrolment { node: node.to_owned(), uid });
         Some(Self { node, ..route }).filter(|route| route.stands(server))
     }
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use objects::meta::Meta;
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use crate::error::Result;
 use crate::storage::Access;
@@ -17,7 +19,7 @@ pub(super) struct Exposure<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Carried<'a> {
     exposure: &'a Exposure<'a>,
-    name: &'a str,
+    request: &'a Value,
 }
 
 impl<'a> Exposure<'a> {
@@ -25,9 +27,9 @@ impl<'a> Exposure<'a> {
         Self { access, enrolments: Mutex::default() }
     }
 
-    /// What a call about the object `name` gives away, if that is a Secret.
-    pub(super) fn of(&'a self, name: &'a str) -> Option<Carried<'a>> {
-        self.access.served().is("", "secrets").then_some(Carried { exposure: self, name })
+    /// What an `AdmissionRequest` gives away, if it is about a Secret.
+    pub(super) fn of(&'a self, request: &'a Value) -> Option<Carried<'a>> {
+        self.access.served().is("", "secrets").then_some(Carried { exposure: self, request })
     }
 
     pub(super) fn enrolments(&self) -> Vec<String> {
@@ -36,9 +38,18 @@ impl<'a> Exposure<'a> {
 }
 
 impl Carried<'_> {
-    /// Stores a receipt for the Secret's present data. Its new data gets one as it is stored.
+    /// Stores receipts for the Secret's present and proposed data. What later webhooks make of it,
+    /// and the name that it is given, get one as it is stored.
     pub(super) async fn note_sent_to(self, enrolment: &str) -> Result<()> {
         self.exposure.enrolments.lock().insert(enrolment.to_owned());
-        self.exposure.access.note_sent_to(enrolment, self.name).await
+        let (access, name) = (self.exposure.access, self.request.text("/name"));
+        let (old, new) = (&self.request["oldObject"], &self.request["object"]);
+        if !old.is_null() {
+            access.note_sent_to(enrolment, name).await?;
+        }
+        if !new.is_null() && (old.is_null() || old["data"] != new["data"]) {
+            access.note_proposed_to(enrolment, name, new).await?;
+        }
+        Ok(())
     }
 }

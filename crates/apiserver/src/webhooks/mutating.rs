@@ -157,5 +157,9 @@ impl Admission<'_> {
         if !self.access.target().name.is_empty() && patched.name() != original.name() {
             patched.copy("/metadata/name", original);
         }
+        // With a key of its own in a kubelet's renewal, which nobody looks at, it would be that node.
+        if self.access.served().is("certificates.k8s.io", "certificatesigningrequests") {
+            patched.copy("/spec/request", original);
+        }
     }
 }

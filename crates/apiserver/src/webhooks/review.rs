@@ -41,7 +41,7 @@ impl Admission<'_> {
         let api_version = format!("admission.k8s.io/{}", hook.review_version);
         let review = json!({"apiVersion": api_version, "kind": KIND, "request": request});
         // A node that is sent a Secret has it, whatever it answers.
-        let exposure = self.exposure.of(request.text("/name"));
+        let exposure = self.exposure.of(request);
         let answer =
             hook.client.post(&self.call.server, reply::encode(&review), LONGEST_ANSWER, exposure);
         let answer = answer.await.and_then(|answer| {
@@ -69,6 +69,8 @@ impl Hook {
     pub(super) fn report_failure(&self, why: &str) {
         if !self.is_failing.swap(true, Ordering::Relaxed) {
             let result = if self.fails_open { "go on without it" } else { "are refused" };
+            // The webhook may have chosen some of the words, and must not begin a line of the log.
+            let why = why.replace('\n', " ");
             tracing::warn!("webhook {:?} fails, and requests {result}: {why}", self.name);
         }
     }

@@ -18,7 +18,7 @@ use super::account::NAMESPACE;
 use crate::api::Api;
 
 /// The service account under which a server stands for election.
-pub(super) const ACCOUNT: &str = "leader-election";
+pub(super) const ACCOUNT: &str = apiserver::ELECTION_ACCOUNT;
 const LEASE: &str = "bulkhead-controllers";
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 

@@ -1,5 +1,6 @@
 //! What a webhook cannot do, however it answers.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use objects::meta::Meta;
 use serde_json::{Value, json};
 use testkit::client::Client;
@@ -22,6 +23,10 @@ fn named(name: &str) -> Value {
     json!({"metadata": {"name": name}})
 }
 
+fn key_request() -> String {
+    BASE64_STANDARD.encode(authority::certificate::OwnKey::generate().unwrap().request().unwrap())
+}
+
 fn as_node(admin: &Client, method: &str, path: &str, body: &Value) -> testkit::client::Reply {
     let request = admin.request(method, path).header("impersonate-user", "system:node:a");
     request.header("impersonate-group", "system:nodes").json(body).send()
@@ -42,14 +47,27 @@ fn mutation_passes_templates_but_no_condition_and_changes_nothing_that_the_serve
             ("/pods", "UPDATE") => json!([add("/metadata/annotations", json!({"seen": "yes"}))]),
             ("/nodes", "CREATE") => json!([add("/spec/taints", json!([]))]),
             ("/nodes", "UPDATE") => json!([add("/metadata/labels", json!({"trusted": "yes"}))]),
+            ("/certificatesigningrequests", _) => json!([
+                add("/spec/request", key_request().into()),
+                add("/metadata/labels", json!({"seen": "yes"})),
+            ]),
             _ => Value::Null,
         };
         Answer::patch(review, &patch)
     });
     let cluster = Cluster::start(BULKHEAD, &["--no-node"]);
     let admin = cluster.admin();
-    let hooks = ["pods", "nodes"].map(|name| hook(&server, name, name, &json!({})));
+    let hooks = ["pods", "nodes", "certificatesigningrequests"]
+        .map(|name| hook(&server, name, name, &json!({})));
     configure(&admin, MUTATING, "meddler", &hooks);
+
+    let spec = json!({"signerName": "example.com/a", "usages": ["any"], "request": key_request()});
+    let asked = json!({"metadata": {"name": "a"}, "spec": spec});
+    let stored = admin.post("/apis/certificates.k8s.io/v1/certificatesigningrequests", &asked).ok();
+    assert_eq!(
+        [stored.text("/spec/request"), stored.text("/metadata/labels/seen")],
+        [spec.text("/request"), "yes"]
+    );
 
     succeed(&mut client_command(&cluster, &["invite", "a", "--taint", "trust=low:NoSchedule"]));
     let node = as_node(&admin, "POST", "/api/v1/nodes", &named("a")).ok();
@@ -99,8 +117,13 @@ fn a_webhook_that_refuses_everything_stops_no_enrolment_revocation_start_or_repa
     assert!(refusal.json().text("/message").ends_with("denied the request:  [2Jno"));
 
     cluster.stop(rustix::process::Signal::TERM);
+    let stopped = jiff::Timestamp::now();
     cluster.up();
     let admin = cluster.admin();
+    let leases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
+    let is_renewed = |lease: &Value| lease.time("/spec/renewTime") > Some(stopped);
+    admin.wait_for(&format!("{leases}/bulkhead-controllers"), "renewed", is_renewed);
+    assert_eq!(admin.post(leases, &named("any")).status, 403);
     let token = succeed(&mut client_command(&cluster, &["invite", "a"]));
     let key = authority::certificate::OwnKey::generate().unwrap();
     let request = json!({"spec": {"request": key.request().unwrap()}});
