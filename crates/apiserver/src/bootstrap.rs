@@ -8,6 +8,7 @@ use futures::future::try_join_all;
 use objects::edit::Edit;
 use objects::kind::SYSTEM_PRIORITY_CLASSES;
 use objects::meta::Meta;
+use objects::volumes::{Class, DEFAULT_CLASS};
 use policy::{Resource, rbac};
 use serde_json::{Value, json};
 
@@ -32,7 +33,7 @@ pub(crate) async fn install(
     let contents: Vec<_> = roles::defaults(stock_controllers)
         .chain(SYSTEM_PRIORITY_CLASSES.map(priority_class))
         .chain([api_service(server), client_authority(server)])
-        .chain(more.into_iter().map(roles::mark_own))
+        .chain(more.into_iter().map(roles::mark_own).map(|it| yield_default(server, it)))
         .collect();
     for resource in roles::RESOURCES {
         retire(server, resource, &contents).await.map_err(|error| Error::Install {
@@ -52,6 +53,17 @@ pub(crate) async fn install(
         .await?;
     }
     Ok(())
+}
+
+/// The newest default class wins, so one that is made anew would take the claims of an administrator's.
+fn yield_default(server: &Shared, mut wanted: Value) -> Value {
+    if wanted["kind"] == "StorageClass" {
+        let classes = server.storage.look_up_all(Resource::new("storage.k8s.io", "storageclasses"));
+        if classes.iter().flatten().any(|class| Class::read(&class.document).is_default) {
+            wanted["metadata"]["annotations"][DEFAULT_CLASS[0]] = "false".into();
+        }
+    }
+    wanted
 }
 
 /// Removes the roles or bindings of controllers that do not run. A finalizer cannot hold them back,

@@ -26,7 +26,7 @@ pub(crate) use rules::{
 };
 use serde_json::Value;
 
-use crate::{Identity, Narrowed};
+use crate::{Identity, Narrowed, Rules};
 
 /// The resources that a node reads by name if they are its own, and only then.
 const ATTACHMENTS: (&str, &str) = ("storage.k8s.io", "volumeattachments");
@@ -54,6 +54,7 @@ impl Index {
     /// Records that a cluster-scoped object now reads as `object`, or is gone.
     pub(crate) fn apply(
         &mut self,
+        rules: Rules,
         resource: (&str, &str),
         name: &str,
         object: Option<&Value>,
@@ -65,7 +66,10 @@ impl Index {
             ("", "persistentvolumes") => {
                 // No stream depends on it.
                 self.discards.set(name, object.and_then(local::discarding_node));
-                return self.volumes.set(name, object);
+                // It still names its claim, but a later claim of that name is a stranger to it.
+                let is_let_go =
+                    |it: &Value| matches!(it.text("/status/phase"), "Released" | "Failed");
+                return self.volumes.set(name, object.filter(|it| rules.serve(is_let_go(it))));
             }
             ATTACHMENTS => return self.attachments.set(name, placed_on()),
             SLICES => return self.slices.set(name, placed_on()),

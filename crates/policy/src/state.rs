@@ -32,7 +32,7 @@ pub enum Rules {
 }
 
 impl Rules {
-    /// Whether a pod's node may have its Secrets and its token.
+    /// Whether a node may have the Secrets and the token of a pod, or the Secrets of a volume.
     pub(crate) fn serve(self, is_finished: bool) -> bool {
         !is_finished || self == Self::Stock
     }
@@ -97,7 +97,7 @@ impl State {
             (rbac::GROUP, "rolebindings" | "clusterrolebindings") => {
                 self.rbac.set_binding(namespace, name, object)
             }
-            other => return self.nodes.apply(other, name, object),
+            other => return self.nodes.apply(self.rules, other, name, object),
         };
         if replaced { Narrowed::Anyone } else { Narrowed::Nobody }
     }

@@ -2,7 +2,7 @@
 
 use objects::children::ephemeral_claims;
 use objects::meta::Meta;
-use objects::volumes::{Claim, SELECTED_NODE, local, reference_to, release_notice};
+use objects::volumes::{Claim, Class, SELECTED_NODE, local, reference_to, release_notice};
 use serde_json::{Value, json};
 
 use crate::api::{Api, PODS, pod};
@@ -157,4 +157,20 @@ async fn a_node_lists_and_deletes_only_its_own_released_folders() {
     }
     assert_eq!(node.names(&due_on("a")).await, [volumes[0].name()]);
     node.delete(&own).await.expect(200);
+}
+
+#[tokio::test]
+async fn the_default_class_is_made_again_but_displaces_no_other_default() {
+    const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
+    let install = |config: &mut apiserver::Config| config.install.push(local::default_class());
+    let (mut api, own) = (Api::start_with(install).await, format!("{CLASSES}/node-local"));
+    for has_other in [false, true] {
+        api.admin.delete(&own).await.expect(200);
+        if has_other {
+            let other = with(&local::default_class(), "/metadata/name", "other".into());
+            api.admin.create(CLASSES, &other).await;
+        }
+        api = Api::open(api.stop().await, install).await.unwrap();
+        assert_eq!(Class::read(&api.admin.get(&own).await.expect(200)).is_default, !has_other);
+    }
 }

@@ -43,6 +43,11 @@ impl Path {
         self.query("fieldSelector", &format!("{field}={value}"))
     }
 
+    /// The same, for just the object of this name.
+    pub(crate) fn select_named(&self, field: &str, value: &str, name: &str) -> Self {
+        self.query("fieldSelector", &format!("{field}={value},metadata.name={name}"))
+    }
+
     fn group<K: Resource>() -> Self {
         let root = if K::GROUP.is_empty() { "api" } else { "apis" };
         Self(format!("/{root}/{}", K::API_VERSION))

@@ -64,6 +64,7 @@ impl Attachment {
         let faults = [
             (wanted.ephemeral.is_some() && claim.owner != pod.metadata.uid, "is another pod's"),
             (!rules.is_held_by(claim), "belongs to another claim"),
+            (claim.is_terminating, "has a claim that is being deleted"),
             (!rules.nodes.allows(node), "is on another node"),
             (rules.terms.is_block, "is a block device, which this node cannot give"),
             (spec.has("/mountOptions/0"), "has mountOptions, which this node cannot honour"),

@@ -123,16 +123,24 @@ pub(crate) async fn discard_released(agent: &Agent) -> Infallible {
     }
 }
 
-async fn discard(agent: &Agent, volume: Value) -> Result<(), Failure> {
+async fn discard(agent: &Agent, mut volume: Value) -> Result<(), Failure> {
     let (name, store) = (volume.name().to_owned(), agent.folder.volumes().clone());
+    let all = api::Path::all::<PersistentVolume>();
+    // A watch that catches up tells of the past, and someone may have saved the volume since. One
+    // that is being deleted is beyond that, and may be gone.
+    if !volume.is_terminating() {
+        let due = all.select_named(local::DISCARD_FIELD, &agent.machine.name, &name);
+        let due: Value = agent.client.get(&due).await?;
+        let Some(present) = due.items("/items").first() else { return Ok(()) };
+        volume = present.clone();
+    }
     let options = json!({"preconditions": {"uid": volume.uid()}});
     let is_deleted = volume.is_terminating();
     if !tokio::task::spawn_blocking(move || store.discard(&volume)).await?? || is_deleted {
         return Ok(());
     }
     info!("deleted the folder of the released volume {name}");
-    let path = api::Path::all::<PersistentVolume>().join(&name);
-    match agent.client.delete(&path, &options).await {
+    match agent.client.delete(&all.join(&name), &options).await {
         // To a node, a volume that has gone is one that it may not reach.
         Err(error) if error.is(StatusCode::FORBIDDEN) => Ok(()),
         deleted => Ok(deleted?),

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use objects::meta::Meta;
+use rustix::process::kill_process;
 use serde_json::{Value, json};
 use testkit::cluster::NODE;
 use testkit::process::Signal;
@@ -142,6 +143,43 @@ fn a_revoked_nodes_claim_waits_for_its_folder_and_takes_no_empty_one_for_it() {
 }
 
 #[test]
+fn a_released_volume_that_is_retained_while_its_node_is_away_keeps_its_data() {
+    let node = need!(Node::start());
+    let names = ["saved", "spent"];
+    let pods = names.map(|name| {
+        node.create_claim(&claim(name, "ReadWriteOnce"));
+        node.run(name, "echo >>/data/starts", using(name))
+    });
+    for pod in pods {
+        pod.output();
+        pod.delete(1);
+        pod.wait_until_gone();
+    }
+    let [(saved, kept), (spent, gone)] = names.map(|name| node.folder_of(name));
+    let release = |claim: &str, volume: &str| {
+        node.admin.delete(&claim_path(claim)).ok();
+        node.admin.wait_for(volume, "Released", |it| it["status"]["phase"] == "Released");
+    };
+
+    // The agent hears of all this in order, and so of the second volume last.
+    let agents = node.cluster.agents();
+    agents.iter().for_each(|agent| kill_process(*agent, Signal::STOP).unwrap());
+    release("saved", &saved);
+    node.admin.merge(&saved, &json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}})).ok();
+    release("spent", &spent);
+    agents.iter().for_each(|agent| kill_process(*agent, Signal::CONT).unwrap());
+    wait::until("the other volume to go", || node.admin.get(&spent).status == 404);
+    assert!(kept.join("starts").exists() && !gone.exists());
+
+    // Set aside for a name, it goes to that claim alone.
+    let heir = json!({"name": "heir", "uid": null});
+    node.admin.merge(&saved, &json!({"spec": {"claimRef": heir}})).ok();
+    node.create_claim(&claim("heir", "ReadWriteOnce"));
+    node.run("heir", "echo >>/data/starts", using("heir")).output();
+    wait_for_starts(&kept, 2);
+}
+
+#[test]
 fn claims_are_mounted_as_their_pods_ask() {
     let node = need!(Node::start());
     for source in ["local", "hostPath"] {
@@ -193,5 +231,6 @@ fn claims_are_mounted_as_their_pods_ask() {
 testkit::also_on_containerd!(
     a_stateful_sets_data_stays_until_its_claim_is_deleted,
     a_revoked_nodes_claim_waits_for_its_folder_and_takes_no_empty_one_for_it,
+    a_released_volume_that_is_retained_while_its_node_is_away_keeps_its_data,
     claims_are_mounted_as_their_pods_ask,
 );

@@ -44,6 +44,10 @@ fn a_pod_gets_only_a_volume_that_is_its_claims_and_that_the_node_can_give() {
     let source = Source::Stored("pvc-u".into());
     assert_eq!(attach(0, &volume), Ok(Attachment { exclusive: None, source, read_only: true }));
     assert!(attach(1, &volume).unwrap_err().contains("another pod's"));
+    let mut leaving = claim.clone();
+    leaving.is_terminating = true;
+    let refusal = Attachment::of(&pod, &wanted[0], &leaving, &volume, &node("1")).unwrap_err();
+    assert!(refusal.contains("being deleted"), "{refusal}");
     for (field, value, expected) in [
         ("/spec/claimRef/uid", json!("earlier"), "another claim"),
         ("/spec/claimRef/namespace", json!("bank"), "another claim"),

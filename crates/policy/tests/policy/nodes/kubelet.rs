@@ -154,6 +154,17 @@ fn a_volumes_secret_goes_with_its_claim_or_its_pod() {
 }
 
 #[test]
+fn a_later_claim_of_the_same_name_opens_neither_a_released_volume_nor_its_secret() {
+    let mut cluster = with_storage(Cluster::default());
+    let questions = ["get persistentvolumes /web", "get secrets csi/web-stage"];
+    for (phase, is_open) in [("Released", false), ("Bound", true), ("Failed", false)] {
+        cluster.put("persistentvolumes", &with(&volume("web"), "/status", json!({"phase": phase})));
+        let answers = questions.map(|question| cluster.ask(&node_a(), question).is_ok());
+        assert_eq!(answers, [is_open; 2], "{phase}");
+    }
+}
+
+#[test]
 fn a_node_writes_only_its_own_part_of_storage_objects() {
     let cluster = with_storage(Cluster::default());
     let claim = json!({"metadata": {"name": "web"}, "spec": {}, "status": {"phase": "Bound"}});
