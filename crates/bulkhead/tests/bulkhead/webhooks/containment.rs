@@ -58,7 +58,7 @@ fn mutation_passes_templates_but_no_condition_and_changes_nothing_that_the_serve
     let cluster = Cluster::start(BULKHEAD, &["--no-node"]);
     let admin = cluster.admin();
     let hooks = ["pods", "nodes", "certificatesigningrequests"]
-        .map(|name| hook(&server, name, name, &json!({})));
+        .map(|name| hook(&server, name, name, &json!({"rules": [rule("*", "v1", name)]})));
     configure(&admin, MUTATING, "meddler", &hooks);
 
     let spec = json!({"signerName": "example.com/a", "usages": ["any"], "request": key_request()});
