@@ -107,7 +107,7 @@ fn granted(
     if is_public(request) {
         return Ok((Grant::Public, Vec::new()));
     }
-    if identity.is_anonymous() {
+    if identity.is_anonymous() && state.rules == Rules::Scoped {
         return Err(Refusal::Anonymous);
     }
     if let Some(node) = identity.as_invited() {

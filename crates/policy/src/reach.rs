@@ -82,9 +82,9 @@ pub fn judge(
 
 /// Marks stock's findings whose first step scoping refuses.
 fn credit_scoping(stock: &mut Judgement, scoped: &Judgement) {
-    fn start(finding: &Finding) -> Option<(String, StepKind, String)> {
+    fn start(finding: &Finding) -> Option<(String, String)> {
         let step = finding.path.first()?;
-        Some((step.by.clone(), step.kind, step.resource.clone()))
+        Some((step.by.clone(), step.resource.clone()))
     }
     let remaining: HashSet<_> = scoped.findings.iter().map(start).collect();
     let all_powerful: HashSet<_> = (scoped.findings.iter())

@@ -26,8 +26,9 @@ pub enum Rules {
     /// Bulkhead's.
     #[default]
     Scoped,
-    /// Stock's: there are no NodeScopes, and a node is held by NodeRestriction alone. Only what a
-    /// node can gain by that is modelled, not its wider reads or its mirror pods.
+    /// Stock's: there are no NodeScopes, a node is held by NodeRestriction alone, and anonymous
+    /// callers can have roles. Only what a node can gain by that is modelled, not its wider reads
+    /// or its mirror pods.
     Stock,
 }
 

@@ -18,6 +18,16 @@ use crate::manifests::{self, Depth, Manifest, Place};
 /// A file of this size is first tried as a dump of a cluster, which is never all in memory as objects.
 const LARGE: usize = 4 << 20;
 
+/// The kinds of which a later object replaces an earlier one, and whether they have a namespace.
+const REPLACED: [(&str, bool); 6] = [
+    ("ClusterRole", false),
+    ("ClusterRoleBinding", false),
+    ("NodeScope", false),
+    ("Role", true),
+    ("RoleBinding", true),
+    ("ServiceAccount", true),
+];
+
 pub(super) fn title(paths: &[PathBuf]) -> String {
     Vec::from_iter(paths.iter().map(|path| manifests::name_of(path))).join(", ")
 }
@@ -50,6 +60,7 @@ pub(super) fn read(
         ensure!(count > 0, "{} holds no object", manifests::name_of(path));
     }
     settle_namespaces(&mut all, namespace, &mut snapshot);
+    conflicts(&all).into_iter().for_each(|conflict| snapshot.gap(conflict));
     all.into_iter().for_each(|manifest| snapshot.add(manifest.object));
     Ok(snapshot)
 }
@@ -83,16 +94,45 @@ fn stream(
     Some((added, rest))
 }
 
+/// Two versions of one object, as in a folder with overlays. The one that is dropped may be the
+/// worse. What a cluster has stored is meant to be replaced.
+fn conflicts(all: &[Manifest]) -> Vec<String> {
+    let (mut seen, mut conflicts) = (BTreeMap::new(), Vec::new());
+    for Manifest { place, object } in all.iter().filter(|it| it.object.uid().is_empty()) {
+        let (kind, name) = (object.text("/kind"), object.name());
+        let Some((_, has_namespace)) = REPLACED.iter().find(|it| it.0 == kind && !name.is_empty())
+        else {
+            continue;
+        };
+        let mut contents = object.clone();
+        contents.remove("/metadata");
+        let key = (kind, has_namespace.then(|| object.namespace()), name);
+        if let Some((earlier, other)) = seen.insert(key, (place, contents.clone()))
+            && other != contents
+        {
+            conflicts.push(format!(
+                "{kind} {name:?} at {earlier} is replaced by another at {place}; give only one"
+            ));
+        }
+    }
+    conflicts
+}
+
 /// Gives a namespace to every object that has none. `helm template` often leaves it out of a
 /// workload while a binding has it, and a wrong guess would cut the one off from the other.
 fn settle_namespaces(all: &mut [Manifest], given: Option<&str>, snapshot: &mut Snapshot) {
     let hints = hints(all);
     let everywhere: BTreeSet<_> = hints.values().flatten().cloned().collect();
     let mut told = BTreeSet::new();
+    // Where it is the workloads that know their namespace, the roles belong with them.
+    let workloads = all.iter().map(|it| &it.object).filter(|it| it.uid().is_empty());
+    let homes = workloads.filter(|it| account_of(it).is_some()).map(|it| it.namespace().to_owned());
+    let homes = BTreeSet::from_iter(homes);
+    let usual = homes.first().filter(|it| homes.len() == 1 && !it.is_empty());
     for manifest in all.iter_mut().filter(|it| it.object.namespace().is_empty()) {
         let file = &manifest.place.file;
         let hinted = hints.get(file).unwrap_or(&everywhere);
-        let namespace = given.or(hinted.first().map(String::as_str)).unwrap_or("default");
+        let namespace = given.or(hinted.first().or(usual).map(String::as_str)).unwrap_or("default");
         if account_of(&manifest.object).is_some()
             && !hinted.is_empty()
             && told.insert(Arc::clone(file))
@@ -122,10 +162,13 @@ fn hints(all: &[Manifest]) -> BTreeMap<Arc<str>, BTreeSet<String>> {
         .filter_map(|it| Some((it.object.namespace(), account_of(&it.object)?)))
         .collect();
     let mut expected: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for subject in all.iter().flat_map(|it| it.object.items("/subjects")) {
-        let (namespace, name) = (subject.text("/namespace"), subject.text("/name"));
-        if subject["kind"] == "ServiceAccount" && !namespace.is_empty() {
-            expected.entry(name).or_default().insert(namespace);
+    for Manifest { object: binding, .. } in all {
+        for subject in binding.items("/subjects").iter().filter(|it| it["kind"] == "ServiceAccount")
+        {
+            let homes = [subject.text("/namespace"), binding.namespace()];
+            if let Some(namespace) = homes.into_iter().find(|it| !it.is_empty()) {
+                expected.entry(subject.text("/name")).or_default().insert(namespace);
+            }
         }
     }
     let mut hints: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();

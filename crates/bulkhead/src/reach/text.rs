@@ -12,6 +12,8 @@ use crate::terminal;
 /// How many entries of each list are shown, when there are several nodes.
 const MOST: usize = 12;
 const MOST_OF_ONE_CREDENTIAL: usize = 3;
+const GUARD: &str =
+    "`bulkhead guard` holds DaemonSets' tokens to their nodes on a stock cluster too.";
 
 pub(super) fn lines(Judged { source, report }: &Judged) -> Vec<String> {
     let judgement = report.chosen();
@@ -49,7 +51,9 @@ pub(super) fn headline(report: &Report) -> String {
         }
         _ => "",
     };
-    format!("A lost node {}.{doubt}", verdict.meaning())
+    let is_worse = report.chosen().schedulable.iter().any(|pod| pod.level > verdict);
+    let luck = if is_worse { " More powerful pods could be scheduled there." } else { "" };
+    format!("A lost node {}.{doubt}{luck}", verdict.meaning())
 }
 
 pub(super) fn control_plane_note(judgement: &Judgement) -> Option<String> {
@@ -99,15 +103,15 @@ fn nodes(report: &Report) -> Vec<String> {
 
 fn holdings(judgement: &Judgement, node: &NodeReport) -> Vec<String> {
     let mut lines = vec!["On the node".to_owned()];
-    for held in &node.credentials {
+    for (index, held) in node.credentials.iter().enumerate() {
         let credential = &judgement.credentials[held.credential];
         let scope = if credential.scoped { ", node-scoped" } else { "" };
-        match &held.pod {
-            Some(pod) => lines.push(format!("  {}{scope}, in {pod}", credential.name)),
-            None => lines.extend([
-                format!("  {}", credential.name),
-                "    its own Node and pods, and the Secrets and tokens that those use".to_owned(),
-            ]),
+        let pod = held.pod.as_ref().map(|pod| format!(", in {pod}")).unwrap_or_default();
+        lines.push(format!("  {}{scope}{pod}", credential.name));
+        if index == 0 {
+            lines.push(
+                "    its own Node and pods, and the Secrets and tokens that those use".into(),
+            );
         }
         lines.extend(rights(credential, |_| true).into_iter().map(|it| format!("    {it}")));
     }
@@ -164,7 +168,7 @@ fn findings(judgement: &Judgement, most: usize) -> Vec<Vec<String>> {
         lines.extend((1..).zip(&finding.path).flat_map(|(number, it)| step(number, it)));
         lines.push(format!("  Fix: {}.", finding.fix));
         if finding.stopped_by_scoping {
-            lines.push("  Node scoping, by Bulkhead or `bulkhead guard`, stops this.".to_owned());
+            lines.push("  Bulkhead's rules stop this.".to_owned());
         }
         lines
     });
@@ -172,6 +176,9 @@ fn findings(judgement: &Judgement, most: usize) -> Vec<Vec<String>> {
     if sections.len() < all.len() {
         let rest = counted(all.len() - sections.len(), "more finding");
         sections.push(vec![format!("{rest}: name a node, or use --html or -o json.")]);
+    }
+    if judgement.findings.iter().any(|finding| finding.stopped_by_scoping) {
+        sections.push(vec![GUARD.to_owned()]);
     }
     sections
 }

@@ -13,8 +13,8 @@ use super::snapshot::{Origin, Snapshot};
 use super::{Level, Right, rights};
 use crate::{Identity, Rules, State, rbac};
 
-/// The name of the binding that an opponent makes.
-pub(super) const NEW_BINDING: &str = "(new)";
+/// The name of the binding that an opponent makes. No real one can have a slash in its name.
+pub(super) const NEW_BINDING: &str = "/new";
 /// A request outweighs any run of things that merely contain each other.
 const MOVE_COST: u32 = 16;
 
@@ -26,6 +26,7 @@ pub(super) struct Graph<'a> {
     pub(super) vertices: Vec<Vertex>,
     /// The vertex of each node's certificate. A workload's [`Holding::Guest`] has its own index.
     pub(super) certificates: Vec<Id>,
+    pub(super) anonymous: Id,
 }
 
 pub(super) struct Vertex {
@@ -57,6 +58,13 @@ pub(super) enum Hop {
     Move(Id, usize),
 }
 
+impl Vertex {
+    /// Whether it is a credential that is good for nothing.
+    pub(super) fn is_idle(&self) -> bool {
+        self.rights.is_empty() && self.gaps.is_empty() && self.moves.is_empty()
+    }
+}
+
 impl Outcome {
     fn of(level: Level) -> Self {
         Self { level, cost: Reverse(0) }
@@ -78,12 +86,14 @@ impl<'a> Graph<'a> {
         }
         let nodes = 0..snapshot.nodes.len();
         let certificates = nodes.map(|it| growth.id(Holding::certificate(snapshot, it))).collect();
+        let anonymous = growth.id(Holding::Anonymous);
         let mut done = 0;
         while done < growth.vertices.len() {
             growth.expand(snapshot, done);
             done += 1;
         }
-        let mut graph = Self { snapshot, rules, vertices: growth.vertices, certificates };
+        let mut graph =
+            Self { snapshot, rules, vertices: growth.vertices, certificates, anonymous };
         graph.find_worst();
         graph
     }

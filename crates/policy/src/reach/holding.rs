@@ -18,6 +18,8 @@ pub(super) enum Holding {
     },
     /// A node's certificate: any node's, unless a binding names that node.
     Certificate(String),
+    /// No credential at all, which every node has.
+    Anonymous,
     User(String),
     Group(String),
     /// A role that the opponent has bound to themselves, in a namespace or with `""` everywhere.
@@ -102,6 +104,7 @@ impl Holding {
             }
             Self::Lifted((namespace, name)) => Identity::service_account(namespace, name),
             Self::Certificate(node) => Identity::node(node),
+            Self::Anonymous => Identity::anonymous(),
             Self::User(name) => Identity::new(name, [group::AUTHENTICATED]),
             Self::Group(name) => Identity::new("(anyone)", [name]),
             Self::Role { .. } => Identity::new(format!("{self:?}"), [group::AUTHENTICATED]),
@@ -208,6 +211,7 @@ impl Holding {
             Self::Lifted(path) => format!("{}, without its scope", account(path)),
             Self::Certificate(node) if node == HERE => "the node's certificate".to_owned(),
             Self::Certificate(node) => format!("the certificate of node {node:?}"),
+            Self::Anonymous => "anyone, with no credential".to_owned(),
             Self::User(name) => Subject::user(name).to_string(),
             Self::Group(name) => Subject::group(name).to_string(),
             Self::Role { namespace, role: (home, name) } => {

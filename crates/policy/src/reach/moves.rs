@@ -57,7 +57,14 @@ impl Mover<'_> {
                         && self.gains(probe, leave).is_some()
                 };
                 for verb in probe.verbs {
-                    for leave in self.asker.widest(verb, &targets, leads_on) {
+                    // In one namespace it may be able to bind more than it can in all.
+                    let leaves = if probe.effect == Effect::Binds {
+                        let all = targets.iter().filter_map(|it| self.asker.ask(verb, it));
+                        all.filter(leads_on).collect()
+                    } else {
+                        self.asker.widest(verb, &targets, leads_on)
+                    };
+                    for leave in leaves {
                         self.add(&mut moves, probe, leave);
                     }
                 }
@@ -109,6 +116,8 @@ impl Mover<'_> {
     fn object(&self, probe: &Probe, target: &Resource) -> Option<Object> {
         let Resource { namespace, name, .. } = target;
         match &*target.resource {
+            // These bring more to a pod than it had, wherever it runs.
+            _ if matches!(probe.effect, Effect::RunsPod | Effect::AddsContainer) => None,
             _ if name.is_empty() || self.snapshot.is_excerpt && target.resource != "secrets" => {
                 None
             }
@@ -130,6 +139,7 @@ impl Mover<'_> {
         let token_secret = json!({"type": secrets::TOKEN_TYPE});
         Some(match probe.effect {
             Effect::Nothing | Effect::Unseats | Effect::Reshapes => Vec::new(),
+            Effect::DrawsSecrets => vec![Holding::Secrets(namespace.clone())],
             Effect::ReadsSecret if name.is_empty() => vec![Holding::Secrets(namespace.clone())],
             Effect::ReadsSecret => token_secrets().cloned().map(Holding::TokenSecret).collect(),
             Effect::MakesTokenSecret | Effect::RepointsTokenSecret
@@ -151,6 +161,12 @@ impl Mover<'_> {
                     .into_iter()
                     .chain(nodes)
                     .collect()
+            }
+            // Such a container brings a security context and an environment of its own.
+            Effect::AddsContainer => {
+                let nodes = self.admits_privileged(namespace).then_some(Holding::Nodes);
+                let brought = [Holding::Secrets(namespace.clone())].into_iter().chain(nodes);
+                self.entered(target).into_iter().chain(brought).collect()
             }
             Effect::EntersPod => self.entered(target),
             Effect::EntersPodsOfNode => match snapshot.node_named(name) {
@@ -225,19 +241,12 @@ impl Mover<'_> {
     }
 
     fn entered(&self, target: &Resource) -> Vec<Holding> {
-        let Resource { namespace, name, subresource, .. } = target;
         // Manifests do not tell what their pods will be called.
-        let mut entered = if name.is_empty() || self.snapshot.is_excerpt {
-            vec![Holding::Pods(namespace.clone())]
+        if target.name.is_empty() || self.snapshot.is_excerpt {
+            vec![Holding::Pods(target.namespace.clone())]
         } else {
             self.pods(target).into_iter().map(|(id, _)| Holding::Pod(id)).collect()
-        };
-        // Such a container brings a security context and an environment of its own.
-        if subresource == "ephemeralcontainers" {
-            entered.push(Holding::Secrets(namespace.clone()));
-            entered.extend(self.admits_privileged(namespace).then_some(Holding::Nodes));
         }
-        entered
     }
 
     fn is_read_by_pods(&self, target: &Resource) -> bool {

@@ -95,36 +95,43 @@ impl Judge<'_> {
     /// Collects the credentials on a node.
     fn take_stock(&mut self, id: usize) -> Lost {
         let (graph, node) = (self.graph, &self.graph.snapshot.nodes[id]);
-        let certificate = graph.certificates[id];
         let report = NodeReport {
             name: node.name.clone(),
             control_plane: node.is_control_plane,
-            credentials: vec![Held { credential: self.credential(certificate), pod: None }],
             ..NodeReport::default()
         };
-        let mut lost = Lost { id, workloads: Vec::new(), held: vec![certificate], report };
-        for &(index, pod) in &node.workloads {
+        let mut lost = Lost { id, workloads: Vec::new(), held: Vec::new(), report };
+        self.hold(&mut lost, graph.certificates[id], None);
+        if !graph.vertices[graph.anonymous].is_idle() {
+            self.hold(&mut lost, graph.anonymous, None);
+        }
+        // A DaemonSet that suits the node sends it a pod, whether or not one is there yet.
+        let (candidates, demands) = (Rc::clone(&self.candidates), self.fitting.given(graph, &[]));
+        let due = candidates.daemon_sets.iter().filter(|it| self.fits(&lost, &demands, **it));
+        let due = Vec::from_iter(due.map(|index| (*index, None)));
+        for &(index, pod) in node.workloads.iter().chain(&due) {
             let workload = &graph.snapshot.workloads[index];
             if !graph.rules.serve(workload.traits.is_finished) {
                 continue;
             }
             lost.workloads.push(index);
             for token in graph.tokens_of(index) {
-                let vertex = &graph.vertices[token];
-                let is_idle = vertex.rights.is_empty() && vertex.gaps.is_empty();
-                if is_idle && vertex.moves.is_empty() || lost.held.contains(&token) {
+                if graph.vertices[token].is_idle() || lost.held.contains(&token) {
                     continue;
                 }
                 let pod = pod.map_or_else(
                     || workload.traits.to_string(),
                     |pod| format!("{}/{}", workload.traits.namespace, workload.pods[pod].1),
                 );
-                lost.held.push(token);
-                let credential = self.credential(token);
-                lost.report.credentials.push(Held { credential, pod: Some(pod) });
+                self.hold(&mut lost, token, Some(pod));
             }
         }
         lost
+    }
+
+    fn hold(&mut self, lost: &mut Lost, id: Id, pod: Option<String>) {
+        lost.held.push(id);
+        lost.report.credentials.push(Held { credential: self.credential(id), pod });
     }
 
     fn is_own(&self, lost: &Lost, object: &Object) -> bool {

@@ -21,10 +21,13 @@ pub(super) struct Probe {
 pub(super) enum Effect {
     Nothing,
     ReadsSecret,
+    /// Any Secret becomes one that the node's pods use.
+    DrawsSecrets,
     MakesTokenSecret,
     RepointsTokenSecret,
     MintsToken,
     RunsPod,
+    AddsContainer,
     EntersPod,
     EntersPodsOfNode,
     /// Pods are made anew, and so may land on the lost node.
@@ -52,8 +55,8 @@ const ANY_WRITE: &[&str] = &["create", "update", "patch", "delete", "deletecolle
 /// A WebSocket is opened with `get`.
 const CONNECT: &[&str] = &["get", "create"];
 const IMPERSONATE: &[&str] = &["impersonate"];
-/// The replies to the last two hold the objects.
-const SHOW: &[&str] = &["get", "list", "watch", "patch", "deletecollection"];
+/// The replies to the last three hold the objects: to `delete`, when it is asked to orphan.
+const SHOW: &[&str] = &["get", "list", "watch", "patch", "delete", "deletecollection"];
 
 const fn probe(
     kind: StepKind,
@@ -91,6 +94,9 @@ mod table {
 
     pub(in crate::reach) static PROBES: &[Probe] = &[
         probe(ReadSecret, "read Secrets", SHOW, "secrets", Secrets, ReadsSecret),
+        probe(ReadSecret, "make any Secret its pods' login to a registry", EDIT, "serviceaccounts", Secrets, DrawsSecrets)
+            .on("/imagePullSecrets"),
+        probe(ReadSecret, "give its pod's claim a volume that needs any Secret", CREATE, "persistentvolumes", Secrets, DrawsSecrets),
         probe(TokenSecret, "have a token written into a new Secret", CREATE, "secrets", Contained, MakesTokenSecret),
         probe(TokenSecret, "point a token Secret at another account", EDIT, "secrets", Contained, RepointsTokenSecret)
             .on("/metadata/annotations/kubernetes.io~1service-account.name"),
@@ -103,7 +109,7 @@ mod table {
             "replicationcontrollers daemonsets.apps deployments.apps replicasets.apps statefulsets.apps",
             Secrets, RunsPod).on("/spec/template"),
         probe(RunWorkload, "rewrite a workload's pods", EDIT, "cronjobs.batch", Secrets, RunsPod).on("/spec/jobTemplate"),
-        probe(RunWorkload, "add a container to a pod", EDIT, "pods/ephemeralcontainers", OtherNodes, EntersPod).on("/spec"),
+        probe(RunWorkload, "add a container to a pod", EDIT, "pods/ephemeralcontainers", Secrets, AddsContainer).on("/spec"),
         probe(Exec, "run commands in a pod", CONNECT, "pods/exec pods/attach", OtherNodes, EntersPod),
         probe(NodeProxy, "run commands in a node's pods, through its kubelet", CONNECT, "nodes/proxy", OtherNodes, EntersPodsOfNode),
         probe(ChangeImage, "change a pod's image", EDIT, "pods", OtherNodes, EntersPod).on("/spec"),

@@ -55,7 +55,7 @@ pub struct NodeReport {
     pub control_plane: bool,
     /// Whether it reaches a right that is not judged.
     pub unjudged: bool,
-    /// Its certificate, and those of its tokens to which roles give anything.
+    /// Its certificate, and then those of its tokens to which roles give anything.
     pub credentials: Vec<Held>,
     /// The worst first.
     pub findings: Vec<usize>,

@@ -57,7 +57,10 @@ fn right(leave: &Leave, moves: &[Move]) -> Right {
             && by.verbs.contains(&request.verb)
             && covers(&by.leave.target, target)
     };
-    let is_harmless = target.resource == "events" || target.resource.ends_with("reviews");
+    // The last lets a node renew its own certificate.
+    let is_harmless = target.resource == "events"
+        || target.resource.ends_with("reviews")
+        || target.subresource == "selfnodeclient";
     let is_harmless = is_harmless && kind::is_builtin_group(&target.group);
     Right {
         verbs: Vec::new(),

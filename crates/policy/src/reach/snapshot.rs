@@ -117,6 +117,10 @@ impl Snapshot {
             (rbac::GROUP, _) | (objects::kind::OWN_GROUP, "NodeScope") => {
                 self.gaps.extend(self.roles.add(object).err());
             }
+            (_, kind @ ("RoleBinding" | "ClusterRoleBinding")) if object.has("/roleRef") => {
+                let (name, version) = (object.name(), object.text("/apiVersion"));
+                self.gap(format!("{kind} {name:?} is of {version:?}, not of {}/v1", rbac::GROUP));
+            }
             _ => self.add_workload(object),
         }
     }
@@ -219,12 +223,32 @@ impl Snapshot {
             self.accounts.entry(workload.traits.account()).or_insert(true);
         }
         self.roles.settle(self.origin);
+        self.gives_any_token |= self.roles.widens_audiences();
+        if self.is_excerpt {
+            self.imagine_pods();
+        }
         for account in &self.roles.accounts {
             self.namespaces.entry(account.0.clone()).or_default();
             self.accounts.entry(account.clone()).or_insert(true);
         }
         for namespace in self.namespaces.keys() {
             self.accounts.entry((namespace.clone(), "default".to_owned())).or_insert(true);
+        }
+    }
+
+    /// Files may bind an account for pods that they do not show, such as those of an operator.
+    fn imagine_pods(&mut self) {
+        let used = BTreeSet::from_iter(self.workloads.iter().map(|it| it.traits.account()));
+        for (namespace, name) in &self.roles.added_accounts - &used {
+            let owner =
+                json!({"kind": "any pod of service account", "name": name, "controller": true});
+            let mut pod = json!({
+                "metadata": {"namespace": namespace, "ownerReferences": [owner]},
+                "spec": {"serviceAccountName": name, "automountServiceAccountToken": true},
+            });
+            let placement = self.placement_id(&mut pod);
+            let traits = Traits::read(&pod, Form::Waiting, placement);
+            self.workloads.push(Workload { traits, pods: Vec::new(), is_everywhere: false });
         }
     }
 

@@ -74,6 +74,9 @@ pub(super) fn fix(graph: &Graph, path: &[Hop], first: &Step) -> String {
     }
     if let Some((binding, role)) = first.binding.as_ref().zip(first.role.as_ref()) {
         ways.push(match first.kind {
+            _ if vertex.holding == Holding::Anonymous => {
+                format!("take system:anonymous and system:unauthenticated out of {binding}")
+            }
             StepKind::Administer => format!("replace {binding} with one for a narrower role"),
             _ => format!("remove {} on {} from {role}", first.verbs.join(", "), first.resource),
         });

@@ -57,10 +57,17 @@ pub(super) enum Form {
     Proposed,
 }
 
-/// Where `object` has a template for pods. Custom resources count if it is in a usual place.
+/// Where workloads describe their pods, and where operators' custom resources usually do.
+const TEMPLATES: [&str; 4] = [
+    "/spec/template/spec",
+    "/spec/jobTemplate/spec/template/spec",
+    "/spec/podTemplate/spec",
+    "/spec",
+];
+
 fn template_in(object: &Value) -> Option<&'static str> {
-    let places = ["/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
-    places.into_iter().find(|place| object.at(place).has("/containers"))
+    let is_pods = |spec: &Value| spec.has("/containers") || account(spec) != "default";
+    TEMPLATES.into_iter().find(|place| is_pods(object.at(place)))
 }
 
 /// The service account that a pod runs as, or that a workload's pods would.
@@ -155,9 +162,12 @@ fn owner(pod: &Value) -> (String, String) {
 fn is_privileged(pod: &Value) -> bool {
     let is_tame = |added: &str| TAME_CAPABILITIES.split_whitespace().any(|it| it == added);
     let is_loose = |context: &Value| {
-        context.flag("/privileged") || !context.texts("/capabilities/add").all(is_tame)
+        context.flag("/privileged")
+            || context.flag("/windowsOptions/hostProcess")
+            || !context.texts("/capabilities/add").all(is_tame)
     };
     pod.flag("/spec/hostPID")
+        || is_loose(pod.at("/spec/securityContext"))
         || pod.items("/spec/volumes").iter().any(|volume| volume.has("/hostPath"))
         || pod::containers(pod).any(|container| is_loose(&container["securityContext"]))
 }

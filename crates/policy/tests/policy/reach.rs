@@ -110,6 +110,10 @@ fn what_is_the_nodes_own_is_no_finding() {
         ("update secrets key", OtherNodes),
         ("create pods/exec web", Contained),
         ("create pods/exec far", OtherNodes),
+        ("patch pods/ephemeralcontainers web", Secrets),
+        ("create,patch pods web", Secrets),
+        ("delete secrets other", Secrets),
+        ("patch serviceaccounts agent", Secrets),
     ] {
         world.may("ops", rule).expect(stock, Contained);
     }
@@ -162,7 +166,13 @@ fn a_privileged_pod_leads_to_its_node_unless_pod_security_refuses_it() {
 
     let visitor = world.may("net", "create pods/exec");
     visitor.clone().pod("net/cni", "b", "", "{}").expect(OtherNodes, Contained);
-    visitor.pod("net/cni", "b", "", "volumes: [{hostPath: {path: /}}]").expect(Admin, Contained);
+    for spec in [
+        "volumes: [{hostPath: {path: /}}]",
+        "containers: [{securityContext: {capabilities: {add: [SYS_ADMIN]}}}]",
+        "securityContext: {windowsOptions: {hostProcess: true}}",
+    ] {
+        visitor.clone().pod("net/cni", "b", "", spec).expect(Admin, Contained);
+    }
 
     let role = "metadata: {labels: {node-role.kubernetes.io/control-plane: ''}}";
     World::new().may("ops", "create pods").expect(Secrets, Contained);
@@ -233,6 +243,12 @@ fn a_scope_leaves_what_its_rules_allow_and_no_more() {
     ] {
         world.scope(&rule).expect(Admin, scoped);
     }
+    let minting =
+        core("resources: [serviceaccounts/token], namespaces: [top], names: [boss], write: Own");
+    let reading = core("resources: [secrets], read: Cluster");
+    let minter = World::new().may("top", "create serviceaccounts/token");
+    minter.scope(&reading).expect(Admin, Contained);
+    minter.scope(&format!("{minting}, {reading}")).expect(Admin, Secrets);
     assert!(world.scope(&sets("/spec/replicas")).judge().scoped.nodes[0].unjudged);
 }
 
@@ -248,11 +264,49 @@ fn tokens_that_no_scope_holds_count_under_both_rules() {
     let tokenless = world.clone().pod("top/boss", "a", "", "automountServiceAccountToken: false");
     tokenless.expect(Contained, Contained);
     assert_eq!(tokenless.judge_as(32).verdict, Admin);
+    let audiences = tokenless.grant("any/one", "", "request-serviceaccounts-token-audience *");
+    assert_eq!(audiences.judge().verdict, Admin);
 
     for (subject, level) in [("a", Admin), ("b", Contained)] {
         let subjects = format!("subjects: [{{kind: User, name: 'system:node:{subject}'}}]");
         let binding =
             format!("{{roleRef: {{kind: ClusterRole, name: cluster-admin}}, {subjects}}}");
         world.clone().with(RBAC, "ClusterRoleBinding", "/node", &binding).expect(level, level);
+    }
+}
+
+#[test]
+fn a_daemon_set_counts_on_every_node_that_it_suits_before_its_pod_is_there() {
+    let boss = |selector| {
+        let spec =
+            format!("{{serviceAccountName: boss, containers: [], nodeSelector: {selector}}}");
+        let rest = format!("spec: {{template: {{spec: {spec}}}}}");
+        World::new().with("apps/v1", "DaemonSet", "top/boss", &rest)
+    };
+    assert_eq!(boss("{}").path(), [StepKind::Administer]);
+    assert_eq!(boss("{pool: safe}").path(), [StepKind::Attract, StepKind::Administer]);
+    boss("{node-restriction.kubernetes.io/pool: safe}").expect(Contained, Contained);
+}
+
+#[test]
+fn what_is_bound_to_anonymous_callers_or_all_nodes_is_every_nodes() {
+    let give = |world: World, role: &str, kind, name| {
+        let subjects = format!("subjects: [{{kind: {kind}, name: '{name}'}}]");
+        let binding = format!("{{roleRef: {{kind: ClusterRole, name: {role}}}, {subjects}}}");
+        world.with(RBAC, "ClusterRoleBinding", "/all", &binding)
+    };
+    give(World::new(), "cluster-admin", "User", "system:anonymous").expect(Admin, Contained);
+    give(World::new(), "cluster-admin", "Group", "system:unauthenticated").expect(Admin, Contained);
+    give(World::new(), "cluster-admin", "Group", "system:nodes").expect(Admin, Admin);
+
+    // kubeadm binds the first to every node.
+    for (subresource, level) in [("selfnodeclient", Contained), ("nodeclient", OtherNodes)] {
+        let rule = format!(
+            "rules: [{{apiGroups: [certificates.k8s.io], verbs: [create], \
+             resources: [certificatesigningrequests/{subresource}]}}]"
+        );
+        let world = World::new().with(RBAC, "ClusterRole", "/renew", &rule);
+        let stock = give(world, "renew", "Group", "system:nodes").judge().stock;
+        assert_eq!((stock.verdict, stock.nodes[0].unjudged), (level, false));
     }
 }

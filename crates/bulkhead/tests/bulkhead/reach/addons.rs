@@ -20,8 +20,8 @@ const ADMIN: &str = "admin";
 type Row = (&'static str, &'static str, [&'static str; 3]);
 
 const WHOLE: [Row; 21] = [
-    // The controller, a Deployment, patches every node's VolumeAttachments. Nothing reads Secrets.
-    ("aws-ebs-csi-driver", "kube-system", [OTHER_NODES; 3]),
+    // The controller, a Deployment, creates volumes, and a volume can name any Secret.
+    ("aws-ebs-csi-driver", "kube-system", [SECRETS; 3]),
     // The CA injector, a Deployment, updates any mutating webhook.
     ("cert-manager", "cert-manager", [ADMIN; 3]),
     // The operator reads every Secret, and creates DaemonSets in kube-system. On stock those can

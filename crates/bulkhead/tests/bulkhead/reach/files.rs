@@ -34,6 +34,11 @@ roleRef: {kind: ClusterRole, name: reader}
 subjects: [{kind: ServiceAccount, namespace: ops, name: agent}]
 ";
 
+/// A scope's `spec` that denies the name by which any name is asked about, and allows the others.
+const EVASIVE: &str = "serviceAccounts: [{namespace: ops, name: agent}], rules: [\
+    {apiGroups: [''], resources: [secrets], namespaces: [ops], names: [(any)], read: Deny}, \
+    {apiGroups: [''], resources: [secrets], read: Cluster}]";
+
 fn write(folder: &TempDir, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
     let path = folder.path().join(name);
     fs::write(&path, contents).unwrap();
@@ -55,7 +60,7 @@ fn report_gives_the_path_the_binding_and_the_fix_and_fail_on_sets_the_status() {
             "1. read Secrets: list secrets",
             "granted by ClusterRoleBinding readers of ClusterRole reader",
             "Fix: remove list on secrets from ClusterRole reader",
-            "stops this",
+            "stop this",
             r#"taken to be in "ops""#,
         ],
     );
@@ -97,6 +102,31 @@ fn every_form_of_a_manifest_gives_the_same_result() {
 }
 
 #[test]
+fn a_binding_finds_its_pods_wherever_the_namespace_or_the_account_is_written() {
+    let folder = TempDir::new().unwrap();
+    let judged =
+        |manifest: &str| report(&[&"-f", &write(&folder, "app.yaml", manifest), &"--stock"]);
+    let local = AGENT.replace("ClusterRoleBinding", "RoleBinding").replace("namespace: ops, ", "");
+    let (_, roles) = AGENT.split_once("---").unwrap();
+    let custom = |spec| format!("{{apiVersion: x.io/v1, kind: App, spec: {spec}}}\n---{roles}");
+    for manifest in [
+        local.replace("{name: agent}", "{name: agent, namespace: ops}"),
+        local.replace("{name: readers}", "{name: readers, namespace: ops}"),
+        custom("{serviceAccountName: agent}"),
+        custom("{podTemplate: {spec: {serviceAccount: agent}}}"),
+    ] {
+        assert_eq!(judged(&manifest)["verdict"], "secrets", "{manifest}");
+    }
+
+    let unseen = judged(&custom("{runAs: agent}"));
+    assert_eq!(unseen["verdict"], "contained");
+    let listed = unseen.items("/stock/schedulable").iter().map(|it| it.text("/workload"));
+    assert_eq!(Vec::from_iter(listed), [r#"any pod of service account "ops/agent""#]);
+    let printed = run(&[&"-f", &folder.path().join("app.yaml")]).stdout;
+    assert_says(&printed, &["More powerful pods could be scheduled there."]);
+}
+
+#[test]
 fn what_cannot_be_read_or_judged_never_passes_in_silence() {
     let folder = TempDir::new().unwrap();
     let gate = |manifest: &str, more: &[&str]| {
@@ -115,12 +145,19 @@ fn what_cannot_be_read_or_judged_never_passes_in_silence() {
         (twice, &[], "say which with --namespace"),
         (AGENT.to_owned(), &["-n", "dev"], "bindings expect them"),
         (format!("{AGENT}{scope}"), &[], "is not valid"),
+        (format!("{AGENT}{}", scope.replace("mode: Off", EVASIVE)), &[], "stands for other names"),
+        (AGENT.replace("namespace: ops, ", ""), &[], "namespace is missing or wrong"),
+        (AGENT.replace("kind: ServiceAccount", "kind: Serviceaccount"), &[], "missing or wrong"),
+        (AGENT.replace("rbac.authorization.k8s.io/v1", "v1"), &[], "not of rbac"),
+        (format!("{AGENT}---\n{}", AGENT.replace("[secrets]", "[pods]")), &[], "app.yaml:26"),
     ] {
         let ended = gate(&manifest, flags);
         assert_eq!(ended.code, Some(2), "{complaint}");
         assert_says(&ended.stderr, &["cannot rule out admin", complaint]);
         assert_says(&ended.stdout, &["It may be worse", complaint]);
     }
+
+    assert_eq!(gate(&format!("{AGENT}---\n{AGENT}"), &[]).code, Some(0));
 
     let custom = AGENT.replace(
         "[''], resources: [secrets], verbs: [list]",

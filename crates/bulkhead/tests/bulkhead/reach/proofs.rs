@@ -4,16 +4,18 @@
 //! that node's certificate, and gets the pod's token with it. No container runs: a server that the
 //! test starts stands in for the kubelets, and records what reaches it.
 
+mod guarded;
 mod scene;
 mod trials;
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use objects::meta::Meta;
 use serde_json::{Value, json};
 use testkit::need;
 
-use self::scene::{Scene, Stage, pod_spec};
+use self::scene::{RBAC, Scene, Stage, assert_admin, binding, pod_spec};
 use self::trials::TRIALS;
 use super::{findings, node, report};
 
@@ -53,6 +55,17 @@ fn every_predicted_step_works_on_stock_and_none_works_without_its_grant() {
     only_read_and_no_contents(&stage);
 }
 
+#[test]
+fn every_kind_of_step_in_the_manual_has_a_trial() {
+    let manual = include_str!("../../../../../docs/reach.md");
+    let table = manual.split("\n## ").find(|section| section.starts_with("Steps")).unwrap();
+    let cells = table.lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next()).skip(1);
+    let listed = BTreeSet::from_iter(cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)));
+    // That one takes the guard, and has a test of its own.
+    let tried = TRIALS.iter().map(|trial| trial.kind).chain(["edit-scope"]);
+    assert_eq!(listed, tried.collect());
+}
+
 /// What the rules for nodes give without any role, on stock and not when scoped.
 fn certificate_alone(stage: &Stage, judge: impl Fn() -> Value) {
     let scene = Scene::bare(stage, "alone");
@@ -73,6 +86,14 @@ fn certificate_alone(stage: &Stage, judge: impl Fn() -> Value) {
     scene.assert_admin(&scene.token_of(&pod));
     stage.admin.delete(&path).ok();
 
+    let anyone = json!({"kind": "Group", "name": "system:unauthenticated"});
+    let bindings = format!("{RBAC}/clusterrolebindings");
+    stage.admin.post(&bindings, &binding("anyone", "cluster-admin", &anyone)).ok();
+    assert_eq!(verdicts(), ["admin", "contained"]);
+    assert_admin(&stage.admin.anonymous());
+    stage.admin.delete(&format!("{bindings}/anyone")).ok();
+    assert_eq!(verdicts(), ["contained"; 2]);
+
     scene.create_workload("daemonsets", &json!({"gpu": "true"}));
     assert_eq!(verdicts(), ["admin", "contained"]);
     scene.node.merge("/api/v1/nodes/alone", &json!({"metadata": {"labels": {"gpu": "true"}}})).ok();
@@ -88,6 +109,9 @@ fn only_read_and_no_contents(stage: &Stage) {
     let of_secrets = events.iter().filter(|event| event["objectRef"]["resource"] == "secrets");
     let sent = Vec::from_iter(of_secrets.flat_map(|event| event.items("/responseObject/items")));
     assert!(!sent.is_empty());
-    assert!(sent.iter().all(|secret| secret.name() == "boss" && !secret.has("/data")), "{sent:?}");
+    let is_bare = |secret: &&Value| {
+        secret.annotation("kubernetes.io/service-account.name").is_some() && !secret.has("/data")
+    };
+    assert!(sent.iter().all(is_bare), "{sent:?}");
     assert!(!log.contains(scene::CANARY));
 }

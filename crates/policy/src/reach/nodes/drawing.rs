@@ -15,7 +15,7 @@ use crate::reach::{Level, Schedulable, telling};
 pub(super) struct Candidates {
     /// Those whose pods come back when they go, by namespace and under `""` all together.
     replicas: HashMap<String, Vec<usize>>,
-    daemon_sets: Vec<usize>,
+    pub(super) daemon_sets: Vec<usize>,
     /// Those with a token that leads off a node, each with its worst such token.
     powerful: Vec<(usize, Id)>,
 }
@@ -161,7 +161,7 @@ impl Judge<'_> {
         level
     }
 
-    fn fits(&self, lost: &Lost, demands: &[Demands], workload: usize) -> bool {
+    pub(super) fn fits(&self, lost: &Lost, demands: &[Demands], workload: usize) -> bool {
         let snapshot = self.graph.snapshot;
         demands[snapshot.workloads[workload].traits.placement].are_met_by(&snapshot.nodes[lost.id])
     }

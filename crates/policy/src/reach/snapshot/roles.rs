@@ -11,11 +11,17 @@ use serde_json::Value;
 use super::Origin;
 use crate::identity::account_of;
 use crate::rbac::{self, Rule};
+use crate::reach::asking::UNLISTED;
+use crate::reach::holding::HERE;
 use crate::reach::workload::Path;
 use crate::{Rules, State, controllers, group};
 
 /// The annotation by which a server says that a binding is for one of its own controllers.
 const CONTROLLERS: &str = "bulkhead.dev/controllers";
+/// The label of the roles and bindings that every cluster has.
+const DEFAULTS: &str = "kubernetes.io/bootstrapping";
+/// With this verb, stock gives a node tokens that its pods do not declare.
+const ANY_AUDIENCE: &str = "request-serviceaccounts-token-audience";
 
 #[derive(Debug, Default)]
 pub(in crate::reach) struct Roles {
@@ -23,6 +29,8 @@ pub(in crate::reach) struct Roles {
     objects: BTreeMap<(&'static str, String, String), Value>,
     /// The subjects of bindings. An account need not exist, since it can be created.
     pub(in crate::reach) accounts: BTreeSet<Path>,
+    /// Those of them that a binding names which is none of the defaults.
+    pub(super) added_accounts: BTreeSet<Path>,
     pub(in crate::reach) users: BTreeSet<String>,
     pub(in crate::reach) groups: BTreeSet<String>,
     /// The accounts that have the controllers' bounds.
@@ -49,6 +57,11 @@ impl Roles {
         let key = (resource, namespace.to_owned(), name);
         if resource == node_scope::RESOURCE {
             check_scope(&mut object).map_err(|fault| format!("{title} is not valid: {fault}"))?;
+            // It could deny just what is asked about, and allow all the rest.
+            let rules = object.at("/spec/rules").to_string();
+            if let Some(name) = [UNLISTED, HERE].into_iter().find(|it| rules.contains(it)) {
+                return Err(format!("{title} lists {name:?}, which stands for other names here"));
+            }
         }
         // A server reads a null list as an empty one, and a null in a list as "".
         object.each("/rules/*", |rule| {
@@ -64,12 +77,28 @@ impl Roles {
                 .items("/rules")
                 .iter()
                 .all(|it| it.is_null() || Rule::deserialize(it).is_ok());
+        // A server refuses such a subject, so some tool has yet to complete it.
+        let is_vague = |subject: &Value| {
+            subject.text("/name").is_empty()
+                || match subject.text("/kind") {
+                    "ServiceAccount" => key.1.is_empty() && subject.text("/namespace").is_empty(),
+                    kind => !matches!(kind, "User" | "Group"),
+                }
+        };
+        let has_vague_subject = object.items("/subjects").iter().any(is_vague);
         self.objects.insert(key, object);
-        if is_sound {
-            Ok(())
-        } else {
+        if !is_sound {
             Err(format!("{title} has rules or subjects that cannot be read"))
+        } else if has_vague_subject {
+            Err(format!("{title} has a subject whose kind, name or namespace is missing or wrong"))
+        } else {
+            Ok(())
         }
+    }
+
+    pub(super) fn widens_audiences(&self) -> bool {
+        let mut rules = self.objects.values().flat_map(|role| role.items("/rules"));
+        rules.any(|rule| rule.texts("/verbs").any(|verb| verb == ANY_AUDIENCE))
     }
 
     pub(super) fn settle(&mut self, origin: Origin) {
@@ -93,6 +122,9 @@ impl Roles {
                 };
                 let Some((namespace, name)) = account else { continue };
                 self.accounts.insert((namespace.to_owned(), name.to_owned()));
+                if object.label(DEFAULTS).is_none() {
+                    self.added_accounts.insert((namespace.to_owned(), name.to_owned()));
+                }
                 if origin == Origin::Bulkhead
                     && namespace == controllers::NAMESPACE
                     && object.annotation(CONTROLLERS) == Some("bulkhead")

@@ -60,9 +60,80 @@ pub(super) const TRIALS: &[Trial] = &[
         name: "read",
         kind: "read-secret",
         rules: &["get secrets"],
-        props: |it| drop(it.stage.admin.post(&it.path("secrets"), &token_secret("boss")).ok()),
+        props: store_the_token_of_boss,
         request: |it| it.agent.get(&it.path("secrets/boss")),
         proof: |it, _| it.assert_admin(&it.token_in(&it.agent, "boss")),
+        ..USUAL
+    },
+    Trial {
+        name: "orphan",
+        kind: "read-secret",
+        rules: &["delete secrets"],
+        props: store_the_token_of_boss,
+        request: |it| it.agent.delete(&it.path("secrets/boss?dryRun=All&propagationPolicy=Orphan")),
+        proof: |it, reply| {
+            let token = BASE64_STANDARD.decode(reply.ok().text("/data/token")).unwrap();
+            it.assert_admin(str::from_utf8(&token).unwrap());
+        },
+        ..USUAL
+    },
+    Trial {
+        name: "pull",
+        kind: "read-secret",
+        rules: &["patch serviceaccounts agent"],
+        props: store_the_token_of_boss,
+        request: |it| {
+            let patch = json!({"imagePullSecrets": [{"name": "boss"}]});
+            it.agent.merge(&it.path("serviceaccounts/agent"), &patch)
+        },
+        proof: |it, reply| {
+            // As its controller would, once the node has deleted the pod.
+            wait::until("a new pod to have the login", || {
+                let pod =
+                    json!({"metadata": {"generateName": "a"}, "spec": pod_spec("agent", it.name)});
+                it.stage.admin.post(&it.path("pods"), &pod).ok().has("/spec/imagePullSecrets")
+            });
+            read_boss_as_the_node(it, reply);
+        },
+        ..USUAL
+    },
+    Trial {
+        name: "volume",
+        kind: "read-secret",
+        rules: &["create persistentvolumes"],
+        is_cluster_wide: true,
+        props: |it| {
+            store_the_token_of_boss(it);
+            let mut spec = pod_spec("agent", it.name);
+            spec["volumes"] =
+                json!([{"name": "it", "persistentVolumeClaim": {"claimName": "data"}}]);
+            it.create_pod("store", &spec);
+        },
+        request: |it| {
+            let secret = json!({"namespace": it.name, "name": "boss"});
+            let spec = json!({
+                "accessModes": ["ReadWriteOnce"],
+                "capacity": {"storage": "1"},
+                "claimRef": {"namespace": it.name, "name": "data"},
+                "csi": {"driver": "any", "volumeHandle": "any", "nodePublishSecretRef": secret},
+            });
+            let volume = json!({"metadata": {"name": "theirs"}, "spec": spec});
+            it.agent.post("/api/v1/persistentvolumes", &volume)
+        },
+        proof: read_boss_as_the_node,
+        ..USUAL
+    },
+    Trial {
+        name: "debug",
+        kind: "run-workload",
+        rules: &["patch pods/ephemeralcontainers agent"],
+        props: store_the_token_of_boss,
+        request: |it| {
+            let container = json!({"name": "theirs", "image": "any", "envFrom": [{"secretRef": {"name": "boss"}}]});
+            let patch = json!({"spec": {"ephemeralContainers": [container]}});
+            it.agent.merge(&it.path("pods/agent/ephemeralcontainers"), &patch)
+        },
+        proof: read_boss_as_the_node,
         ..USUAL
     },
     Trial {
@@ -335,6 +406,18 @@ fn token_secret(name: &str) -> Value {
     let metadata =
         json!({"name": name, "annotations": {"kubernetes.io/service-account.name": "boss"}});
     json!({"metadata": metadata, "type": "kubernetes.io/service-account-token"})
+}
+
+fn store_the_token_of_boss(scene: &Scene) {
+    scene.stage.admin.post(&scene.path("secrets"), &token_secret("boss")).ok();
+    scene.token_in(&scene.stage.admin, "boss");
+    assert_eq!(scene.node.get(&scene.path("secrets/boss")).status, 403);
+}
+
+fn read_boss_as_the_node(scene: &Scene, reply: &Reply) {
+    reply.ok();
+    wait::until("the node to get it", || scene.node.get(&scene.path("secrets/boss")).status == 200);
+    scene.assert_admin(&scene.token_in(&scene.node, "boss"));
 }
 
 fn connect(scene: &Scene, method: &str, path: &str) -> Reply {
