@@ -22,7 +22,8 @@ const SCRIPT: &str = include_str!("../../templates/reach.js");
 struct Page<'a> {
     source: &'a str,
     report: &'a Report,
-    headline: String,
+    doubts: String,
+    is_single: bool,
     notes: Vec<String>,
     sides: [Side<'a>; 2],
     groups: Vec<Group<'a>>,
@@ -80,7 +81,8 @@ pub(super) fn render(Judged { source, report }: &Judged) -> Result<String> {
     let page = Page {
         source,
         report,
-        headline: text::headline(report),
+        doubts: text::doubts(report),
+        is_single: report.stock.nodes.len() == 1,
         notes: notes.collect(),
         sides: [0, 1].map(|index| side(report, index)),
         groups,
@@ -155,7 +157,7 @@ fn cards(report: &Report) -> Vec<Card<'_>> {
             let column = &mut cards.entry(name).or_default().columns[side];
             (column.level, column.spread) =
                 (column.level.max(item.level), column.spread.max(nodes.len()));
-            let place = if is_single { String::new() } else { text::where_at(&nodes) };
+            let place = text::where_at(&nodes);
             column.findings.push(Entry { key: key('f', side, id), place, item });
         }
     }

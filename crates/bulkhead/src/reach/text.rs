@@ -40,20 +40,19 @@ pub(super) fn lines(Judged { source, report }: &Judged) -> Vec<String> {
     sections.join(&String::new())
 }
 
-/// The verdict, and how far it can be trusted.
-pub(super) fn headline(report: &Report) -> String {
-    let verdict = report.verdict;
-    let doubt = match verdict {
-        Level::Admin => "",
-        _ if !report.complete => " It may be worse: not everything could be read.",
-        _ if report.chosen().nodes.iter().any(|node| node.unjudged) => {
-            " Some rights are not judged."
-        }
-        _ => "",
-    };
-    let is_worse = report.chosen().schedulable.iter().any(|pod| pod.level > verdict);
-    let luck = if is_worse { " More powerful pods could be scheduled there." } else { "" };
-    format!("A lost node {}.{doubt}{luck}", verdict.meaning())
+/// How far the verdict can be trusted, in sentences.
+pub(super) fn doubts(report: &Report) -> String {
+    let (verdict, judgement) = (report.verdict, report.chosen());
+    let doubts = [
+        (!report.complete, "It may be worse: not everything could be read."),
+        (judgement.nodes.iter().any(|node| node.unjudged), "Some rights are not judged."),
+        (
+            judgement.schedulable.iter().any(|pod| pod.level > verdict),
+            "More powerful pods could be scheduled there.",
+        ),
+    ];
+    let doubts = doubts.into_iter().filter(|(holds, _)| *holds && verdict < Level::Admin);
+    Vec::from_iter(doubts.map(|(_, sentence)| sentence)).join(" ")
 }
 
 pub(super) fn control_plane_note(judgement: &Judgement) -> Option<String> {
@@ -73,7 +72,12 @@ fn summary(source: &str, report: &Report) -> Vec<String> {
         Rules::Scoped => ("Bulkhead's rules", "On stock Kubernetes", report.stock.verdict),
     };
     vec![
-        format!("Verdict: {}. {}", report.verdict, headline(report)),
+        format!(
+            "Verdict: {}. A lost node {}. {}",
+            report.verdict,
+            report.verdict.meaning(),
+            doubts(report)
+        ),
         format!("Judged {what} of {source} by {rules}. {other}: {verdict}."),
     ]
 }

@@ -202,6 +202,9 @@ impl fmt::Display for Level {
 impl Step {
     /// Reads as `get, list secrets "key" in namespace "shop"`.
     pub fn request(&self) -> String {
+        if self.kind == StepKind::Administer {
+            return "every verb on every resource".to_owned();
+        }
         request(&self.verbs, &self.resource, &self.namespace, &self.name)
     }
 }
