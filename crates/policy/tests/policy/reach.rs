@@ -127,8 +127,8 @@ fn the_shortest_path_is_followed_through_any_number_of_accounts() {
     use StepKind::{Administer, Exec, Impersonate, MintToken};
     let far = (World::new().may("one", "create serviceaccounts/token x"))
         .grant("one/x", "two", "impersonate serviceaccounts")
-        .grant("two/y", "top", "get pods/exec")
-        .grant("two/y", "ops", "create serviceaccounts/token")
+        .grant("two/z", "top", "get pods/exec")
+        .grant("two/z", "ops", "create serviceaccounts/token")
         .pod("top/boss", "b", "", "{}");
     assert_eq!(far.path(), [MintToken, Impersonate, Exec, Administer]);
     let near = far.grant("one/x", "top", "create serviceaccounts/token");

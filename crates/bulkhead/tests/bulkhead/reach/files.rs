@@ -149,7 +149,11 @@ fn what_cannot_be_read_or_judged_never_passes_in_silence() {
         (AGENT.replace("namespace: ops, ", ""), &[], "namespace is missing or wrong"),
         (AGENT.replace("kind: ServiceAccount", "kind: Serviceaccount"), &[], "missing or wrong"),
         (AGENT.replace("rbac.authorization.k8s.io/v1", "v1"), &[], "not of rbac"),
-        (format!("{AGENT}---\n{}", AGENT.replace("[secrets]", "[pods]")), &[], "app.yaml:26"),
+        (
+            format!("{AGENT}---\n{}", AGENT.replace("[secrets]", "[pods]")),
+            &[],
+            "app.yaml:8 is replaced",
+        ),
     ] {
         let ended = gate(&manifest, flags);
         assert_eq!(ended.code, Some(2), "{complaint}");

@@ -10,13 +10,14 @@ mod trials;
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use objects::meta::Meta;
 use serde_json::{Value, json};
 use testkit::need;
 
 use self::scene::{RBAC, Scene, Stage, assert_admin, binding, pod_spec};
-use self::trials::TRIALS;
+use self::trials::{TRIALS, Trial};
 use super::{findings, node, report};
 
 #[test]
@@ -38,21 +39,25 @@ fn every_predicted_step_works_on_stock_and_none_works_without_its_grant() {
 
     TRIALS.iter().zip(&scenes).for_each(|(trial, scene)| scene.grant(trial));
     let after = judge();
-    for trial in TRIALS {
+    let carry_out = |trial: &Trial, scene: &Scene| {
         let found = findings(&after["stock"], trial.name);
-        assert!(found.contains(&(trial.level, trial.kind)), "{}: {found:?}", trial.name);
-        assert_eq!(node(&after["stock"], trial.name)["verdict"], trial.level, "{}", trial.name);
-    }
-    for (trial, scene) in TRIALS.iter().zip(&scenes) {
-        eprintln!("carrying out {}", trial.name);
+        assert!(found.contains(&(trial.level, trial.kind)), "{found:?}");
+        assert_eq!(node(&after["stock"], trial.name)["verdict"], trial.level);
         let reply = testkit::wait::until_some("the grant to hold", || {
             Some((trial.request)(scene)).filter(|reply| reply.status != 403)
         });
         (trial.proof)(scene, &reply);
-    }
+    };
+    // The cluster is dear, so one run names every trial that fails.
+    let failed = TRIALS.iter().zip(&scenes).filter(|(trial, scene)| {
+        eprintln!("carrying out {}", trial.name);
+        catch_unwind(AssertUnwindSafe(|| carry_out(trial, scene))).is_err()
+    });
+    let failed = Vec::from_iter(failed.map(|(trial, _)| trial.name));
 
     certificate_alone(&stage, judge);
     only_read_and_no_contents(&stage);
+    assert_eq!(failed, [""; 0]);
 }
 
 #[test]

@@ -25,7 +25,10 @@ fn a_scope_that_can_be_edited_is_lifted_on_stock_with_the_guard() {
     admin.post("/api/v1/namespaces", &named("shop")).ok();
     admin.post(&format!("{SHOP}/serviceaccounts"), &named("agent")).ok();
     let spec = json!({"serviceAccounts": [{"namespace": "shop", "name": "agent"}]});
-    admin.post(SCOPES, &json!({"metadata": {"name": "agent"}, "spec": spec})).ok();
+    let scope = json!({
+        "apiVersion": "bulkhead.dev/v1", "kind": "NodeScope", "metadata": {"name": "agent"}, "spec": spec,
+    });
+    admin.post(SCOPES, &scope).ok();
     let everything = binding("agent", "cluster-admin", &subject("shop", "agent"));
     admin.post(&format!("{RBAC}/clusterrolebindings"), &everything).ok();
     let pod = json!({"metadata": {"name": "agent"}, "spec": pod_spec("agent", "edge")});

@@ -163,7 +163,7 @@ pub(super) const TRIALS: &[Trial] = &[
         ..USUAL
     },
     Trial {
-        name: "edit",
+        name: "template",
         kind: "run-workload",
         rules: &["patch replicasets@apps boss"],
         props: |it| it.create_workload("replicasets", &json!({TRUSTED: "never"})),
@@ -215,6 +215,10 @@ pub(super) const TRIALS: &[Trial] = &[
         props: run_boss_in_the_same_pool,
         request: evict,
         proof: |it, _| {
+            // The scheduler prefers the node with the most room, which a node reports itself.
+            let room = json!({"cpu": "4000", "memory": "4000Gi"});
+            let status = json!({"status": {"capacity": room, "allocatable": room}});
+            it.node.merge("/api/v1/nodes/evict/status", &status).ok();
             wait::until("the scheduler to choose the node", || {
                 evict(it);
                 it.boss_on(it.name).is_some()
