@@ -26,6 +26,7 @@ mod telling;
 mod workload;
 
 use std::collections::{BTreeSet, HashSet};
+use std::{panic, thread};
 
 pub use self::report::{
     Credential, Finding, Held, Judgement, Level, NodeReport, Report, Right, Schedulable, Step,
@@ -43,7 +44,7 @@ const FORMAT: u32 = 1;
 pub struct NoSuchNode(String);
 
 /// Judges one node or all, by both sets of rules. `rules` are those that give the verdict, and
-/// `progress` hears how many of how many judgements are done.
+/// `progress` hears how many of how many nodes are done.
 pub fn judge(
     mut snapshot: Snapshot,
     node: Option<&str>,
@@ -58,14 +59,22 @@ pub fn judge(
         return Err(NoSuchNode(name.to_owned()));
     }
 
-    let (mut done, mut gaps) = (0, BTreeSet::new());
-    let [mut stock, scoped] = [Rules::Stock, Rules::Scoped].map(|rules| {
+    let by = |rules, tick: &mut dyn FnMut()| {
+        let mut gaps = BTreeSet::new();
         let graph = graph::Graph::grow(&snapshot, rules);
-        nodes::judge(&graph, &chosen, &mut gaps, || {
+        (nodes::judge(&graph, &chosen, &mut gaps, tick), gaps)
+    };
+    let mut done = 0;
+    let ((mut stock, mut gaps), (scoped, more)) = thread::scope(|threads| {
+        let scoped = threads.spawn(|| by(Rules::Scoped, &mut || {}));
+        // Stock's takes longer, so its progress stands for both.
+        let stock = by(Rules::Stock, &mut || {
             done += 1;
-            progress(done, 2 * chosen.len());
-        })
+            progress(done, chosen.len());
+        });
+        (stock, scoped.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
     });
+    gaps.extend(more);
     credit_scoping(&mut stock, &scoped);
     let gaps = Vec::from_iter(snapshot.gaps.into_iter().chain(gaps));
     Ok(Report {

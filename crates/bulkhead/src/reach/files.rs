@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use anyhow::{Result, ensure};
 use objects::edit::Edit;
@@ -17,6 +18,7 @@ use crate::manifests::{self, Depth, Manifest, Place};
 
 /// A file of this size is first tried as a dump of a cluster, which is never all in memory as objects.
 const LARGE: usize = 4 << 20;
+const MOST_WAITING: usize = 256;
 
 /// The kinds of which a later object replaces an earlier one, and whether they have a namespace.
 const REPLACED: [(&str, bool); 6] = [
@@ -73,6 +75,25 @@ fn stream(
     snapshot: &mut Snapshot,
     progress: &mut Progress,
 ) -> Option<(usize, Vec<Manifest>)> {
+    if bytes.len() < LARGE {
+        return None;
+    }
+    // Taking an object in costs as much as parsing it, so each has a thread.
+    let (parsed, waiting) = mpsc::sync_channel(MOST_WAITING);
+    thread::scope(|threads| {
+        threads.spawn(|| waiting.into_iter().for_each(|object| snapshot.add(object)));
+        let sorted = sort_items(file, bytes, &parsed, progress);
+        drop(parsed);
+        sorted
+    })
+}
+
+fn sort_items(
+    file: &Arc<str>,
+    bytes: &[u8],
+    parsed: &mpsc::SyncSender<Value>,
+    progress: &mut Progress,
+) -> Option<(usize, Vec<Manifest>)> {
     let (mut added, mut rest) = (0, Vec::new());
     let take = |object: Value| {
         if object.text("/apiVersion").is_empty()
@@ -84,13 +105,13 @@ fn stream(
         if object.namespace().is_empty() {
             rest.push(Manifest { place: Place { file: Arc::clone(file), line: 1 }, object });
         } else {
-            snapshot.add(object);
+            parsed.send(object).map_err(|_| "nothing takes the objects")?;
             added += 1;
             progress.show(format_args!("Reading objects: {added}"));
         }
         Ok(())
     };
-    (bytes.len() >= LARGE).then(|| listing::read(bytes, take))?.ok()?;
+    listing::read(bytes, take).ok()?;
     Some((added, rest))
 }
 

@@ -31,6 +31,7 @@ pub(crate) struct Arguments {
 pub(super) fn run(Arguments { binary, nodes, keep }: &Arguments) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = keep.as_deref().unwrap_or(scratch.path());
+    fs::create_dir_all(folder)?;
     let [input, json, page] =
         ["snapshot.json", "reach.json", "reach.html"].map(|it| folder.join(it));
     let mut file = BufWriter::new(File::create(&input)?);
