@@ -55,7 +55,7 @@ pub struct NodeReport {
     pub control_plane: bool,
     /// Whether it reaches a right that is not judged.
     pub unjudged: bool,
-    /// Its certificate, and those of its tokens to which roles give anything.
+    /// Its certificate, and then those of its tokens to which roles give anything.
     pub credentials: Vec<Held>,
     /// The worst first.
     pub findings: Vec<usize>,
@@ -202,6 +202,9 @@ impl fmt::Display for Level {
 impl Step {
     /// Reads as `get, list secrets "key" in namespace "shop"`.
     pub fn request(&self) -> String {
+        if self.kind == StepKind::Administer {
+            return "every verb on every resource".to_owned();
+        }
         request(&self.verbs, &self.resource, &self.namespace, &self.name)
     }
 }
