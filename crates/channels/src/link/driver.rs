@@ -15,6 +15,11 @@ use crate::violation;
 /// This also keeps proxies from closing an idle connection.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
+/// A runtime's streaming server hangs up on an idle connection, so a client breaks a silence of this
+/// length. It pings at no other time: a peer that has closed would answer with a reset, and drop
+/// what it has yet to send.
+const SILENCE: Duration = Duration::from_secs(60);
+
 const MOST_STREAMS: usize = 1024;
 
 /// Answers that may wait to be sent to a peer that does not read.
@@ -35,10 +40,14 @@ impl Driver {
         let mut dispatcher =
             Dispatcher { role, shared: Arc::clone(&shared), arrive, replies, last_opened: 0 };
         let receiving = async {
-            while let Some(frame) = inbound.try_next().await? {
-                dispatcher.take(frame).await?;
+            loop {
+                match timeout(SILENCE, inbound.try_next()).await {
+                    Ok(Ok(Some(frame))) => dispatcher.take(frame).await?,
+                    Ok(end) => return end.map(drop),
+                    Err(_) if role == Role::Client => dispatcher.ping(1),
+                    Err(_) => {}
+                }
             }
-            io::Result::Ok(())
         };
         // A peer that takes no more may still have sent something that has not been read.
         let sending = async {
@@ -98,12 +107,19 @@ impl Dispatcher {
             Frame::Reset(id) => slots.lock().get_mut(&id).into_iter().for_each(|it| it.reset()),
             Frame::Ping(number) => {
                 let is_theirs = (number % 2 == 1) == (self.role == Role::Server);
-                if is_theirs && let Ok(place) = Arc::clone(&self.replies).try_acquire_owned() {
-                    let _ = self.shared.send(Frame::Ping(number), Some(place));
+                if is_theirs {
+                    self.ping(number);
                 }
             }
         }
         Ok(())
+    }
+
+    /// A peer that does not read goes without.
+    fn ping(&self, number: u32) {
+        if let Ok(place) = Arc::clone(&self.replies).try_acquire_owned() {
+            let _ = self.shared.send(Frame::Ping(number), Some(place));
+        }
     }
 
     async fn admit(&mut self, id: Id, headers: Headers) -> io::Result<()> {

@@ -79,3 +79,17 @@ async fn streams_past_the_limit_are_refused() {
     let kinds = answers((0..1030).flat_map(half).collect()).await.unwrap();
     assert_eq!(kinds, [vec![2; 1024], vec![3; 6]].concat());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_pings_a_silent_peer_and_no_other() {
+    let ((mut near, far), mut ping) = (crate::pipe(), [0; 12]);
+    tokio::spawn(forward::until_closed(far));
+    for _ in 0..10 {
+        assert!(timeout(Duration::from_secs(50), near.read_exact(&mut ping)).await.is_err());
+        near.write_all(&control(6, &[0, 0, 0, 1])).await.unwrap();
+    }
+    for _ in 0..2 {
+        timeout(Duration::from_secs(70), near.read_exact(&mut ping)).await.unwrap().unwrap();
+        assert_eq!(ping[..], control(6, &[0, 0, 0, 1]));
+    }
+}
