@@ -113,7 +113,14 @@ pub(crate) async fn serve(
     if call.verb() == "create" { accept(call, upgrade) } else { relay::serve(call, body).await }
 }
 
+/// No role is enough: another's tunnel would get all that is typed into the node's pods, and would
+/// outlive the node's revocation.
 fn accept(call: Call, upgrade: Option<OnUpgrade>) -> Result<Response<Body>> {
+    let target = call.access.target();
+    if call.access.caller().identity.as_node() != Some(&*target.name) {
+        let why = "only a node itself opens its tunnel; run `bulkhead join` there";
+        return Err(ApiError::forbidden(target, why));
+    }
     let upgrade =
         upgrade.filter(|_| call.header(&header::UPGRADE) == PROTOCOL).ok_or_else(|| {
             ApiError::bad_request(format!(

@@ -1,6 +1,11 @@
 //! A container's log, fetched from its node.
 
+use std::io;
+
+use futures::{TryStreamExt, stream};
 use http::{Response, StatusCode};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
 use jiff::Timestamp;
 use objects::field_error::{ErrorKind, FieldError};
 use objects::meta::Meta;
@@ -19,7 +24,22 @@ pub(super) async fn stream(call: Call) -> Result<Response<Body>> {
         return Ok(reply::whole(StatusCode::NO_CONTENT, TEXT, ""));
     }
     let body = nodes::log(&call.server, &pod, container, &options).await?;
-    Ok(tunnel::pass_on(call, body))
+    let limit = call.query.parsed("limitBytes")?;
+    Ok(tunnel::pass_on(call, at_most(limit.unwrap_or(u64::MAX), body)))
+}
+
+/// A caller may rely on its limit to bound its memory, so that is not left to the node.
+fn at_most(bytes: u64, body: Body) -> Body {
+    let frames =
+        stream::try_unfold((bytes, body.into_data_stream()), |(left, mut rest)| async move {
+            let chunk = if left == 0 { None } else { rest.try_next().await? };
+            io::Result::Ok(chunk.map(|mut chunk| {
+                chunk.truncate(left.try_into().unwrap_or(usize::MAX));
+                let left = left - chunk.len() as u64;
+                (Frame::data(chunk), (left, rest))
+            }))
+        });
+    StreamBody::new(frames).boxed_unsync()
 }
 
 /// The query for the node, written anew from what has been checked.

@@ -134,6 +134,7 @@ async fn conditions_hold_for_every_way_to_write() {
 async fn only_a_node_itself_opens_its_tunnel() {
     let api = two_nodes().await;
     api.node("a").send("POST", "/api/v1/nodes/b/tunnel", "").await.expect(403);
+    api.admin.send("POST", "/api/v1/nodes/b/tunnel", "").await.expect(403);
     let refusal = api
         .node("a")
         .with("upgrade", "bulkhead-tunnel/2")

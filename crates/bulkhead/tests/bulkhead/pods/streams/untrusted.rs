@@ -1,4 +1,4 @@
-//! A stand-in for an agent, whose answers are not an agent's.
+//! A stand-in for an agent, whose answers are not an agent's. No runtime takes part.
 
 use std::convert::Infallible;
 use std::io::ErrorKind;
@@ -32,7 +32,7 @@ async fn answer(request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Inf
 }
 
 #[test]
-fn a_nodes_redirects_headers_and_raw_bytes_reach_nobody() {
+fn a_nodes_redirects_headers_raw_bytes_and_excess_reach_nobody() {
     need!(isolation::enter());
     let cluster = Cluster::start(BULKHEAD, &["--no-node", "--no-controllers"]);
     let (admin, elsewhere) = (cluster.admin(), TcpListener::bind(ELSEWHERE).unwrap());
@@ -70,6 +70,8 @@ fn a_nodes_redirects_headers_and_raw_bytes_reach_nobody() {
         );
     }
     assert!(!admin.get(&format!("{PODS}/garbled/log")).headers.contains_key("set-cookie"));
+    let log = |limit| admin.get(&format!("{PODS}/garbled/log?limitBytes={limit}")).text();
+    assert_eq!([log(7), log(100)], ["\x1b[2Jnot", "\x1b[2Jnot a frame"]);
     let [_, output, _, status] = exec(&admin, "garbled", "stdout=1", "true", V4).rest();
     assert_eq!(output, "");
     assert_says(&status, &["Failure", "cannot reach the container"]);
