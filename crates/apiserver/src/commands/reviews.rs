@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use objects::meta::Meta;
-use policy::{Attributes, Grant, Identity, rbac};
+use policy::{Attributes, Grant, Identity, Request, Resource, rbac};
 use serde_json::{Value, json};
 
 use crate::authentication::{AUDIENCE, user_info, verify_token};
@@ -78,6 +78,24 @@ fn rules(call: &Call, namespace: &str) -> Result<Value> {
 
 async fn access(call: &Call, identity: &Arc<Identity>, spec: &Value) -> Value {
     let Attributes { request, version } = Attributes::read(spec);
+    if let Some(target) = may_be_a_command(call, &request) {
+        let answer = verdict(call, identity, Request::new("create", target.clone()), version).await;
+        if !answer.flag("/allowed") {
+            return answer;
+        }
+    }
+    verdict(call, identity, request, version).await
+}
+
+/// A kubelet asks about `get nodes/proxy` for an exec over WebSocket too, which needs `create`.
+fn may_be_a_command<'a>(call: &Call, request: &'a Request) -> Option<&'a Resource> {
+    let is_proxy =
+        |it: &&Resource| [&it.group, &it.resource, &it.subresource] == ["", "nodes", "proxy"];
+    let is_from_node = call.access.caller().identity.as_node().is_some();
+    request.resource().filter(is_proxy).filter(|_| is_from_node && request.verb == "get")
+}
+
+async fn verdict(call: &Call, identity: &Arc<Identity>, request: Request, version: &str) -> Value {
     let decision = decide(&call.server, identity, request, version).await;
     match decision.outcome {
         Err(_) if decision.is_unanswered => {

@@ -36,6 +36,8 @@ const CERTIFICATE_LIFETIME: Duration = Duration::from_hours(1);
 
 const DIAL_TIME: Duration = Duration::from_secs(10);
 
+const HEADER_BYTES: usize = 16 << 10;
+
 /// Whether `node` is enrolled as a kubelet. No other node can have the server dial anything.
 pub(crate) fn runs_on(server: &Shared, node: &str) -> bool {
     server.storage.with_policy(|state| state.is_kubelet(node))
@@ -45,7 +47,9 @@ pub(crate) fn runs_on(server: &Shared, node: &str) -> bool {
 pub(crate) async fn get(server: &Shared, node: &str, path: &str) -> Result<Response<Body>> {
     let ask = async {
         let (stream, address) = connect(server, node).await?;
-        let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        let handshake =
+            http1::Builder::new().max_buf_size(HEADER_BYTES).handshake(TokioIo::new(stream));
+        let (mut sender, connection) = handshake.await?;
         // It ends with the response.
         tokio::spawn(connection);
         let request = Request::get(path).header(header::HOST, address.to_string());
@@ -85,13 +89,28 @@ async fn connect(server: &Shared, node: &str) -> Result<(DuplexStream, SocketAdd
         stream.set_nodelay(true)?;
         tls.connect(address.ip().into(), stream).await
     };
-    let stream = timeout(DIAL_TIME, dial).await.map_err(|_| "it does not answer")??;
+    let stream = timeout(DIAL_TIME, dial).await.unwrap_or_else(|late| Err(late.into()));
+    let stream = stream.map_err(|error| discreet(node, address, &error))?;
     let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let holder = holder(&server.storage, node, shown.ok_or("it shows no certificate")?)?;
     Ok((while_enrolled(server, holder, stream), address))
 }
 
-/// The server's own machine is not a node's to point at, and nor is its link's metadata service.
+/// One answer for all that is no kubelet of this cluster. A node that can read its pods' logs could
+/// otherwise have the server scan ports for it.
+fn discreet(node: &str, address: SocketAddr, error: &io::Error) -> String {
+    tracing::debug!(node, %address, "cannot dial a kubelet: {error}");
+    match error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>()) {
+        Some(rustls::Error::General(verdict)) => verdict.clone(),
+        _ => {
+            "nothing at its address shows a valid serving certificate of this cluster; check that \
+              it runs, with the --config that `bulkhead join --kubelet` wrote"
+                .to_owned()
+        }
+    }
+}
+
+/// The server's loopback is not a node's to point at, and nor is its link's metadata service.
 fn address(node: &serde_json::Value) -> Option<SocketAddr> {
     let port = node.integer("/status/daemonEndpoints/kubeletEndpoint/Port")?;
     let port = u16::try_from(port).ok().filter(|&port| port != 0)?;
@@ -137,10 +156,16 @@ fn while_enrolled(server: &Shared, holder: Caller, mut far: TlsStream<TcpStream>
     tokio::spawn(server.stopping.clone().run_until_cancelled_owned(async move {
         let ((mut from_far, mut to_far), (mut from_near, mut to_near)) =
             (io::split(&mut far), io::split(&mut middle));
+        // A kubelet that takes no more may still have sent something that has not been read.
+        let sending = async {
+            if io::copy(&mut from_near, &mut to_far).await.is_err() {
+                let _ = io::copy(&mut from_near, &mut io::sink()).await;
+            }
+        };
         tokio::select! {
             () = storage.lapse_of(&holder) => {}
             _ = io::copy(&mut from_far, &mut to_near) => {}
-            _ = io::copy(&mut from_near, &mut to_far) => {}
+            () = sending => {}
         }
     }));
     near

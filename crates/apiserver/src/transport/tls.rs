@@ -38,16 +38,14 @@ pub(crate) fn peer_config(ca_pem: &str, own: &Credential) -> Result<ClientConfig
 }
 
 /// Both sides show a certificate from the root for kubelets, and `judge` says whose the other's is.
+/// Its refusal becomes an [`Error::General`](rustls::Error::General).
 pub(crate) fn kubelet_config(
     ca_pem: &str,
     own: &Credential,
     judge: impl Fn(&CertificateDer) -> Result<(), String> + Send + Sync + 'static,
 ) -> Result<ClientConfig, BoxError> {
     let judge = move |shown: Shown| {
-        let foreign = "its serving certificate is not from this cluster, or has expired; \
-                       start it with the --config that `bulkhead join --kubelet` wrote";
-        let chain = shown.chain.map_err(|_| foreign.to_owned());
-        chain.and_then(|()| judge(shown.certificate)).map_err(rustls::Error::General)
+        shown.chain.and_then(|()| judge(shown.certificate).map_err(rustls::Error::General))
     };
     let (chain, key) = decode(own)?;
     Ok(judging(roots(ca_pem)?, judge)?.with_client_auth_cert(chain, key)?)

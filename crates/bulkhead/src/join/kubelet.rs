@@ -18,6 +18,10 @@ use crate::api::Api;
 use crate::up::DataFolder;
 use crate::{enrolment, terminal};
 
+/// How long the kubelet goes by the server's word about a token. It would take minutes, and so a
+/// revocation would too.
+const TRUST: &str = "5s";
+
 pub(super) fn config_file(folder: &DataFolder) -> PathBuf {
     folder.path().join("kubelet.yaml")
 }
@@ -46,7 +50,8 @@ pub(super) async fn prepare(
     let settings = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
-        "authentication": {"x509": {"clientCAFile": clients}},
+        "authentication": {"x509": {"clientCAFile": clients}, "webhook": {"cacheTTL": TRUST}},
+        "authorization": {"webhook": {"cacheAuthorizedTTL": TRUST, "cacheUnauthorizedTTL": TRUST}},
         "rotateCertificates": true,
         "serverTLSBootstrap": true,
     });

@@ -79,6 +79,42 @@ fn start(machine: &Machine, containerd: &Containerd, command: &str) -> Process {
     machine.run(|| Process::spawn(containerd.command("sh").args(["-c", &script]).arg(own)))
 }
 
+/// `direct` asks the kubelet itself, where `exec` is the path of a command.
+fn tokens_need_create_for_commands_and_lose_it_in_seconds(
+    admin: &Client,
+    direct: &Client,
+    exec: &str,
+) {
+    const ACCOUNTS: &str = "/api/v1/namespaces/default/serviceaccounts";
+    const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+    let account = |name: &str, verbs: Value| {
+        let metadata = json!({"name": name});
+        admin.post(ACCOUNTS, &json!({"metadata": metadata})).ok();
+        let rule =
+            json!({"apiGroups": [""], "verbs": verbs, "resources": ["nodes/proxy", "nodes/pods"]});
+        let role = json!({"metadata": metadata, "rules": [rule]});
+        admin.post(&format!("{RBAC}/clusterroles"), &role).ok();
+        let subject = json!({"kind": "ServiceAccount", "namespace": "default", "name": name});
+        let role = json!({"kind": "ClusterRole", "name": name});
+        let binding = json!({"metadata": metadata, "roleRef": role, "subjects": [subject]});
+        admin.post(&format!("{RBAC}/clusterrolebindings"), &binding).ok();
+        let issued = admin.post(&format!("{ACCOUNTS}/{name}/token"), &json!({"spec": {}})).ok();
+        direct.with_token(issued.text("/status/token"))
+    };
+    let refusal =
+        |client: &Client| client.socket(exec, "v4.channel.k8s.io").err().map(|it| it.status);
+    let reader = account("reader", json!(["get"]));
+    let operator = account("operator", json!(["get", "create"]));
+    assert_eq!([refusal(&reader), refusal(&operator)], [Some(403), None]);
+    assert_eq!([reader.get("/pods").status, operator.get("/pods").status], [200; 2]);
+
+    admin.delete(&format!("{ACCOUNTS}/reader")).ok();
+    admin.delete(&format!("{RBAC}/clusterrolebindings/operator")).ok();
+    wait::until("the kubelet to ask again", || {
+        [reader.get("/pods").status, operator.get("/pods").status] == [401, 403]
+    });
+}
+
 #[test]
 fn a_stock_kubelet_joins_runs_pods_is_dialled_and_is_revoked() {
     let network = need!(Network::new(BULKHEAD));
@@ -120,9 +156,12 @@ fn a_stock_kubelet_joins_runs_pods_is_dialled_and_is_revoked() {
     socket.write_all(b"GET /key HTTP/1.0\r\n\r\n").unwrap();
     socket.read_to_string(&mut page).unwrap();
     assert!(page.ends_with("hunter2"), "{page}");
-    wait::until("its usage", || {
-        admin.answers("/apis/metrics.k8s.io/v1beta1/namespaces/default/pods/web")
-    });
+    for (subject, name) in [("pod", "web"), ("node", "stock")] {
+        let path = if subject == "pod" { "namespaces/default/pods" } else { "nodes" };
+        let path = format!("/apis/metrics.k8s.io/v1beta1/{path}/{name}");
+        wait::until("its usage", || admin.answers(&path));
+        assert_says(&kubectl.ok(&["top", subject, name]), &[name, "Mi"]);
+    }
 
     // It has replaced the certificate that it was given, by one that is held to the same rules.
     let renewed = machine.data_dir().join("pki/kubelet-client-current.pem");
@@ -137,7 +176,11 @@ fn a_stock_kubelet_joins_runs_pods_is_dialled_and_is_revoked() {
     let root = BASE64_STANDARD.encode(fs::read(machine.data_dir().join("kubelet-ca.crt")).unwrap());
     let server = format!("https://{}:10250", machine.address());
     let direct = json!({"server": server, "certificate-authority-data": root});
-    assert_eq!(client_like(&cluster.kubeconfig(), &direct, &json!({})).get("/pods").status, 401);
+    let direct = client_like(&cluster.kubeconfig(), &direct, &json!({}));
+    assert_eq!(direct.get("/pods").status, 401);
+    let container = pod.text("/spec/containers/0/name");
+    let exec = format!("/exec/default/web/{container}?command=true&output=1");
+    tokens_need_create_for_commands_and_lose_it_in_seconds(&admin, &direct, &exec);
 
     let mut streams = [
         &["logs", "-f", "web"][..],

@@ -1,5 +1,7 @@
 //! Whom the server takes for a kubelet, and what the certificates of that exchange are good for.
 
+use std::net::TcpListener;
+use std::thread;
 use std::time::Duration;
 
 use authority::{Authority, Subject};
@@ -48,18 +50,22 @@ fn serve(credential: &[String; 2]) -> Webhook {
     Webhook::showing(&format!("{HOME}:0"), credential, |_, _| Answer::Json("a line".into()))
 }
 
-/// Has the node `a`, with one pod, say that `server` is its kubelet. Gives the outcomes of a log
-/// and of an exec.
-fn dial(admin: &Client, server: &Webhook) -> [(u16, String); 2] {
+/// Has `node`, which runs `pod`, say that its kubelet is at this port of the test's own address.
+fn place(admin: &Client, node: &str, pod: &str, port: u16) {
     let spec =
-        json!({"nodeName": "a", "containers": [{"name": "main", "image": "example.test/app"}]});
-    admin.post("/api/v1/nodes", &json!({"metadata": {"name": "a"}}));
-    admin.post(PODS, &json!({"metadata": {"name": "web"}, "spec": spec}));
+        json!({"nodeName": node, "containers": [{"name": "main", "image": "example.test/app"}]});
+    admin.post("/api/v1/nodes", &json!({"metadata": {"name": node}}));
+    admin.post(PODS, &json!({"metadata": {"name": pod}, "spec": spec}));
     let status = json!({
         "addresses": [{"type": "InternalIP", "address": HOME}],
-        "daemonEndpoints": {"kubeletEndpoint": {"Port": server.port()}},
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
     });
-    admin.merge("/api/v1/nodes/a/status", &json!({"status": status})).ok();
+    admin.merge(&format!("/api/v1/nodes/{node}/status"), &json!({"status": status})).ok();
+}
+
+/// The outcomes of a log and of an exec, where the node `a` reports this port.
+fn dial(admin: &Client, port: u16) -> [(u16, String); 2] {
+    place(admin, "a", "web", port);
     let upgrading = admin.with_protocol(testkit::client::Protocol::Http1);
     let exec = upgrading.request("POST", &format!("{PODS}/web/exec?command=ls&stdout=true"));
     let exec = exec.header("connection", "Upgrade").header("upgrade", "SPDY/3.1");
@@ -69,7 +75,7 @@ fn dial(admin: &Client, server: &Webhook) -> [(u16, String); 2] {
 
 #[track_caller]
 fn assert_refused(admin: &Client, server: &Webhook, why: &str) {
-    for (status, text) in dial(admin, server) {
+    for (status, text) in dial(admin, server.port()) {
         assert_eq!(status, 503, "{text}");
         assert_says(&text, &[why]);
     }
@@ -83,14 +89,23 @@ fn only_a_certificate_for_the_nodes_name_and_enrolment_is_taken_and_no_redirect(
     let [own, others] = ["a", "b"].map(|node| certified(&cluster, node));
 
     let honest = serve(&own);
-    assert_eq!(dial(&admin, &honest)[0], (200, "\"a line\"".to_owned()));
+    assert_eq!(dial(&admin, honest.port())[0], (200, "\"a line\"".to_owned()));
     assert_eq!(honest.take_asked()[0].0, "/containerLogs/default/web/main");
     let unsigned = self_signed(&[&HOME.to_string()]);
-    for (credential, why) in [(&others, "for another node"), (&unsigned, "not from this cluster")] {
+    for (credential, why) in [(&others, "for another node"), (&unsigned, "of this cluster")] {
         let impostor = serve(credential);
         assert_refused(&admin, &impostor, why);
         assert!(impostor.take_asked().is_empty());
     }
+    // A closed port, another protocol and a foreign certificate cannot be told apart.
+    let bind = || TcpListener::bind((HOME, 0)).unwrap();
+    let (foreign, plain) = (serve(&unsigned), bind());
+    let ports = [bind().local_addr().unwrap().port(), plain.local_addr().unwrap().port()];
+    let hanging_up = thread::spawn(move || plain.incoming().take(2).for_each(drop));
+    for port in ports {
+        assert_eq!(dial(&admin, port), dial(&admin, foreign.port()));
+    }
+    hanging_up.join().unwrap();
     let elsewhere = format!("https://{HOME}:{}/", honest.port());
     let redirect = move |_: &str, _: &Value| Answer::Redirect(elsewhere.clone());
     assert_refused(&admin, &Webhook::showing(&format!("{HOME}:0"), &own, redirect), "307");
@@ -105,7 +120,7 @@ fn only_a_certificate_for_the_nodes_name_and_enrolment_is_taken_and_no_redirect(
     let next = certified(&cluster, "a");
     assert_refused(&admin, &honest, "the node has been revoked");
     assert!(honest.take_asked().is_empty());
-    assert_eq!(dial(&admin, &serve(&next))[0].0, 200);
+    assert_eq!(dial(&admin, serve(&next).port())[0].0, 200);
 
     // A node that did not join as a kubelet cannot have the server dial anything.
     succeed(&mut client_command(&cluster, &["revoke", "a"]));
