@@ -28,6 +28,8 @@ pub trait Process {
 pub struct Client {
     link: Link,
     stdin: Option<Reader>,
+    /// Carries nothing, but kubectl ends its input as soon as this ends.
+    stdin_back: Option<Writer>,
     stdout: Option<Writer>,
     stderr: Option<Writer>,
     status: Option<Writer>,
@@ -51,9 +53,9 @@ pub async fn accept(io: impl Io, protocol: Protocol, streams: Streams) -> io::Re
     link.seal();
     let [stdin, stdout, stderr, status, sizes] = found;
     let [stdout, stderr, status] = [stdout, stderr, status].map(|it| it.map(|it| it.writer));
-    let [stdin, sizes] = [stdin, sizes].map(|it| it.map(|it| it.reader));
-    let sizes = Sizes { reader: sizes, text: Vec::new() };
-    Ok(Client { link, stdin, stdout, stderr, status, sizes, reads_status })
+    let (stdin, stdin_back) = stdin.map(|it| (it.reader, it.writer)).unzip();
+    let sizes = Sizes { reader: sizes.map(|it| it.reader), text: Vec::new() };
+    Ok(Client { link, stdin, stdin_back, stdout, stderr, status, sizes, reads_status })
 }
 
 async fn gather(
@@ -125,9 +127,9 @@ impl Client {
 
     /// Tells the client how its command ended, and waits for it to hang up.
     pub async fn finish(self, outcome: &Outcome) {
-        let Self { link, stdin, stdout, stderr, status, sizes, reads_status } = self;
+        let Self { link, stdin, stdin_back, stdout, stderr, status, sizes, reads_status } = self;
         let words = if reads_status { outcome.status() } else { outcome.text() };
-        drop((stdin, stdout, stderr, sizes));
+        drop((stdin, stdin_back, stdout, stderr, sizes));
         if let Some(status) = status.filter(|_| !words.is_empty()) {
             status.announce(words.as_bytes());
         }

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
+use channels::command::{self, Outcome, Streams};
 use channels::{Protocol, forward};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
@@ -92,4 +93,22 @@ async fn a_caller_pings_a_silent_peer_and_no_other() {
         timeout(Duration::from_secs(70), near.read_exact(&mut ping)).await.unwrap().unwrap();
         assert_eq!(ping[..], control(6, &[0, 0, 0, 1]));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_stream_of_a_commands_input_is_not_ended_before_the_command() {
+    let ((mut near, far), mut opener) = (crate::pipe(), Opener::new());
+    for (id, name) in [(1, "stdin"), (3, "error")] {
+        near.write_all(&opener.open(id, 1, &["streamtype", name])).await.unwrap();
+    }
+    let streams = Streams { stdin: true, ..Streams::default() };
+    let client = command::accept(far, Protocol::SPDY, streams).await.unwrap();
+    let mut hears_its_end = async || {
+        let mut heard = Vec::new();
+        let _ = timeout(Duration::from_secs(1), near.read_to_end(&mut heard)).await;
+        heard.windows(8).any(|frame| frame == [0, 0, 0, 1, 1, 0, 0, 0])
+    };
+    assert!(!hears_its_end().await);
+    tokio::spawn(async move { client.finish(&Outcome::Exited(0)).await });
+    assert!(hears_its_end().await);
 }
