@@ -93,3 +93,6 @@ fn secrets_value_is_in_no_file_on_the_disk_and_in_no_log() {
     cluster.stop(Signal::INT);
     assert_hidden(&mut cluster);
 }
+
+// containerd writes variables to its disk, which `pods::containerd` shows.
+testkit::also_on_containerd!(container_reads_its_secret_from_a_read_only_tmpfs);

@@ -129,6 +129,43 @@ fn only_a_certificate_for_the_nodes_name_and_enrolment_is_taken_and_no_redirect(
 }
 
 #[test]
+fn a_kubelets_summary_counts_for_its_own_pods_and_a_bad_one_costs_only_its_rows() {
+    let network = need!(Network::new(BULKHEAD));
+    let cluster = network.up(&["--no-node"]);
+    let admin = cluster.admin();
+    let nodes = ["good", "large", "odd"];
+    let credentials = nodes.map(|node| certified(&cluster, node));
+    nodes.iter().for_each(|node| place(&admin, node, node, 1));
+    let sampled = |name: &str| json!({"name": name, "cpu": {"usageNanoCores": 7}, "memory": {"workingSetBytes": 2 << 20}});
+    let pods = nodes.map(|name| {
+        let uid = admin.get(&format!("{PODS}/{name}")).ok().uid().to_owned();
+        json!({"podRef": {"uid": uid}, "containers": [sampled("main"), sampled("absent"), {}]})
+    });
+    let summaries = [
+        json!({"node": sampled(""), "pods": pods}),
+        json!({"node": sampled(&"x".repeat(512 << 10)), "pods": pods}),
+        json!({"node": [], "pods": 7}),
+    ];
+    let start = |((node, credential), summary): ((&str, &[String; 2]), Value)| {
+        let answer = move |_: &str, _: &Value| Answer::Json(summary.clone());
+        let kubelet = Webhook::showing(&format!("{HOME}:0"), credential, answer);
+        place(&admin, node, node, kubelet.port());
+        kubelet
+    };
+    let kubelets = Vec::from_iter(nodes.into_iter().zip(&credentials).zip(summaries).map(start));
+
+    let usage = json!({"cpu": "7n", "memory": "2048Ki"});
+    let [machines, pods] = ["nodes", "pods"]
+        .map(|kind| admin.get(&format!("/apis/metrics.k8s.io/v1beta1/{kind}")).ok());
+    for list in [&machines, &pods] {
+        assert_eq!(Vec::from_iter(list.items("/items").iter().map(Meta::name)), ["good"]);
+    }
+    assert_eq!(machines["items"][0]["usage"], usage);
+    assert_eq!(pods["items"][0]["containers"], json!([{"name": "main", "usage": usage}]));
+    assert!(kubelets.iter().all(|it| it.take_asked()[0].0 == "/stats/summary"));
+}
+
+#[test]
 fn the_certificate_for_dialling_opens_one_kubelet_and_nothing_else() {
     let network = need!(Network::new(BULKHEAD));
     let cluster = network.up(&["--no-node", "--no-controllers"]);

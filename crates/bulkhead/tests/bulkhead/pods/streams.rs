@@ -25,6 +25,16 @@ impl Node {
         self.run(name, &script, json!({})).wait_for_log("up");
     }
 
+    /// Waits until a command has ended with its stream. containerd leaves it running.
+    fn wait_for_hang_up(&self, pod: &str, command: &str) {
+        if self.cluster.containerd().is_some() {
+            self.wait_for_processes(pod, command, 1);
+            let kill = format!("kill $(ps | awk '/ {command}$/ {{print $1}}')");
+            exec(&self.admin, pod, "stdout=1", &kill, V4).rest::<4>();
+        }
+        self.wait_for_processes(pod, command, 0);
+    }
+
     /// Waits until so many processes in a pod have `word` in their command.
     fn wait_for_processes(&self, pod: &str, word: &str, count: usize) {
         wait::until(&format!("{count} of {word}"), || {

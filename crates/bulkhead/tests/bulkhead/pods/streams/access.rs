@@ -108,3 +108,7 @@ fn streams_need_create_end_with_their_permit_or_their_node_and_are_audited() {
     succeed(&mut client_command(&node.cluster, &["revoke", NODE]));
     assert_says(&bystander.assert_ended(), &["Failure"]);
 }
+
+testkit::also_on_containerd!(
+    streams_need_create_end_with_their_permit_or_their_node_and_are_audited
+);

@@ -22,8 +22,9 @@ fn client_libraries_run_commands_and_reach_only_the_pods_loopback() {
     assert_eq!([output, errors], ["line\n", "bad\n"]);
     let status: Value = serde_json::from_str(&status).unwrap();
     assert_eq!(status["details"]["causes"], json!([{"reason": "ExitCode", "message": "3"}]));
-    // What is not asked for is not sent, and a child that keeps the output open is not awaited.
-    let socket = exec(admin, "echo", "stderr=1", "seq 100000; sleep 999 & echo end >&2", V5);
+    // What is not asked for is not sent, and only containerd awaits a child that keeps the output open.
+    let child = if node.cluster.containerd().is_some() { "" } else { "sleep 999 &" };
+    let socket = exec(admin, "echo", "stderr=1", &format!("seq 100000; {child} echo end >&2"), V5);
     assert_eq!(socket.rest::<4>()[1..3], ["", "end\n"]);
 
     // The node has this port, and the pod has not.
@@ -60,3 +61,5 @@ fn client_libraries_run_commands_and_reach_only_the_pods_loopback() {
     node.pod("echo").delete(1);
     assert_eq!(echo.rest::<2>()[0], "");
 }
+
+testkit::also_on_containerd!(client_libraries_run_commands_and_reach_only_the_pods_loopback);
