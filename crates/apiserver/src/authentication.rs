@@ -17,6 +17,7 @@ pub(crate) use self::token::{AUDIENCE, verify_token};
 use crate::audit::Trail;
 use crate::authorization::Lease;
 use crate::error::{ApiError, Result};
+use crate::flow::Payer;
 use crate::server::Shared;
 use crate::storage::Key;
 
@@ -35,6 +36,8 @@ pub(crate) struct Caller {
     /// The webhook's grants that this request rests on.
     pub(crate) leases: Vec<Lease>,
     pub(crate) trail: Trail,
+    /// Who is charged for what it stores.
+    pub(crate) payer: Payer,
 }
 
 /// An object that a token dies with.
@@ -54,6 +57,7 @@ impl Caller {
             impersonation: Vec::new(),
             leases: Vec::new(),
             trail: Trail::default(),
+            payer: Payer::default(),
         }
     }
 

@@ -9,8 +9,9 @@ use http::{HeaderMap, Response, StatusCode};
 use serde_json::json;
 
 pub use self::health::Pending;
-pub(crate) use self::health::Readiness;
+pub(crate) use self::health::{Readiness, serve_without_store};
 use crate::error::{ApiError, Result};
+use crate::metrics;
 use crate::reply::{self, Body};
 use crate::request::Query;
 use crate::server::Shared;
@@ -29,13 +30,11 @@ pub(crate) async fn serve(
         return Err(ApiError::no_method(verb));
     }
     let catalog = server.storage.catalog();
-    let compaction_trouble = || server.sharing.as_ref()?.compaction_trouble.borrow().clone();
     match path.trim_matches('/').split('/').collect::<Vec<_>>().as_slice() {
-        [name @ ("healthz" | "livez" | "readyz")] => {
-            let is_verbose = query.optional_flag("verbose").is_some();
-            Ok(server.readiness.report(name, is_verbose, compaction_trouble()))
+        [path @ ("healthz" | "livez" | "readyz"), check @ ..] if check.len() <= 1 => {
+            health::serve(server, path, check.first().copied(), query)
         }
-        ["metrics"] => server.metrics.report(compaction_trouble().is_some()),
+        ["metrics"] => metrics::report(server).await,
         ["version"] => Ok(version()),
         [".well-known", "openid-configuration"] => Ok(issuer::configuration()),
         ["openid", "v1", "jwks"] => Ok(issuer::keys(&server.authority)),

@@ -1,6 +1,6 @@
 //! Failures, as the `Status` objects that clients match on.
 
-use http::{Response, StatusCode};
+use http::{Response, StatusCode, header};
 use objects::edit::Edit;
 use objects::field_error::FieldError;
 use objects::kind::Kind;
@@ -205,8 +205,13 @@ impl ApiError {
 
     /// Tells the client that the same request may succeed in a moment.
     #[must_use]
-    pub(crate) fn retriable(mut self) -> Self {
-        self.details.set("/retryAfterSeconds", 1);
+    pub(crate) fn retriable(self) -> Self {
+        self.retriable_after(1)
+    }
+
+    #[must_use]
+    pub(crate) fn retriable_after(mut self, seconds: u64) -> Self {
+        self.details.set("/retryAfterSeconds", seconds);
         self
     }
 
@@ -228,7 +233,11 @@ impl ApiError {
     }
 
     pub(crate) fn into_response(self) -> Response<Body> {
-        reply::json(self.code, &self.status())
+        let mut response = reply::json(self.code, &self.status());
+        if let Some(seconds) = self.details["retryAfterSeconds"].as_u64() {
+            response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
+        }
+        response
     }
 }
 

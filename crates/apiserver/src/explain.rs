@@ -22,7 +22,6 @@ use crate::authentication::{Caller, assumed};
 use crate::authorization::{self, UNANSWERED};
 use crate::error::{ApiError, Result};
 use crate::reply::{self, Body};
-use crate::request::read_body;
 use crate::server::Shared;
 use crate::storage::Storage;
 
@@ -39,13 +38,13 @@ pub(crate) async fn serve(
     server: &Shared,
     caller: &Caller,
     permit: &Permit,
-    body: Body,
+    body: &[u8],
 ) -> Result<Response<Body>> {
     let Request { verb, target, .. } = permit.request();
     if verb != "post" {
         return Err(ApiError::no_method(verb));
     }
-    let body: Value = serde_json::from_slice(&read_body(body).await?)
+    let body: Value = serde_json::from_slice(body)
         .map_err(|error| ApiError::bad_request(format!("the body is not JSON: {error}")))?;
     if body.has("/resourceAttributes") == body.has("/nonResourceAttributes") {
         return Err(ApiError::bad_request("give resourceAttributes or nonResourceAttributes"));

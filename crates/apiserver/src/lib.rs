@@ -8,6 +8,7 @@
 //!
 //! - `transport` accepts connections, and `pipeline` takes each `request` through `authentication`
 //!   and `authorization` to its handler, and leaves a record in the `audit` log.
+//! - `flow` holds each caller to its share of the server, and has callers take turns.
 //! - `verbs` serves every kind in the `catalog` alike, with `admission` on writes. `commands` are
 //!   what is not plain storage, such as tokens, logs and exec. Those about a running pod ask
 //!   `nodes`, which answer through their `tunnel`. `documents` are discovery, OpenAPI, health and the `metrics`.
@@ -33,6 +34,7 @@ mod documents;
 mod enrolment;
 mod error;
 mod explain;
+mod flow;
 mod limits;
 mod metrics;
 mod nodes;
@@ -55,6 +57,7 @@ pub use authorization::{WebhookConfig, WebhookTransport};
 pub use bootstrap::roles::defaults as default_roles;
 pub use documents::Pending;
 pub use enrolment::outlives_restore;
+pub use flow::{Pace, Share, Shares};
 pub use peers::Sharing;
 pub use reply::Body;
 pub use server::{Config, Error, Server};

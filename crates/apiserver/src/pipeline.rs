@@ -1,6 +1,7 @@
 //! The one path that every request takes.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -8,15 +9,17 @@ use http::request::Parts;
 use http::{Request, Response, StatusCode};
 use objects::kind::{Action, Storage};
 use policy::Target;
+use tokio::time::Instant;
 
 use crate::audit::Trail;
 use crate::authentication::{self, Caller};
 use crate::authorization::authorize;
 use crate::call::Call;
 use crate::error::{ApiError, Result};
-use crate::metrics::Attempt;
+use crate::flow::Ticket;
+use crate::metrics::{self, Answered, Attempt};
 use crate::reply::{Body, Warnings};
-use crate::request::{Query, Route, read_body};
+use crate::request::{Query, Route};
 use crate::server::Shared;
 use crate::{commands, documents, explain, limits, operations, tunnel, verbs, webhooks};
 
@@ -34,43 +37,54 @@ pub(crate) async fn handle(
     peer: Option<Arc<Caller>>,
     request: Request<Body>,
 ) -> Response<Body> {
-    let (head, body) = request.into_parts();
+    let (began, (mut head, body)) = (Instant::now(), request.into_parts());
     let query = Query::parse(head.uri.query().unwrap_or_default());
     let route = Route::parse(&head.method, head.uri.path(), &query);
     let warnings = Warnings::default();
     let trail = Trail::begin(server.audit.as_ref(), peer.as_deref(), &head, &route, &warnings);
+    let mut ticket = Ticket::new(&server.flow, &mut head, &route.request);
+    let verb = metrics::verb_of(&route.request);
     let asked = Asked { head, body, route, query };
     // A bug costs its request, not the controller in this process that made it.
-    let answer =
-        AssertUnwindSafe(answer(server, peer, asked, &trail, warnings.clone())).catch_unwind();
-    let mut response = match tokio::time::timeout(limits::REPLY_TIMEOUT, answer).await {
+    let answer = answer(&server, peer, asked, &trail, &mut ticket, warnings.clone());
+    let answer = AssertUnwindSafe(answer).catch_unwind();
+    let answer = match tokio::time::timeout(limits::REPLY_TIMEOUT, answer).await {
         Ok(Ok(answer)) => answer,
         Ok(Err(_panic)) => Err(ApiError::internal("the server hit a bug; its log has the details")),
         Err(_) => Err(ApiError::new(
             StatusCode::GATEWAY_TIMEOUT,
             "the request took too long, and may yet take effect",
         )),
-    }
-    .inspect_err(|error| trail.failed(error))
-    .unwrap_or_else(ApiError::into_response);
+    };
+    let is_denial = answer.as_ref().is_err_and(|error| error.denial.is_some());
+    let mut response =
+        answer.inspect_err(|error| trail.failed(error)).unwrap_or_else(ApiError::into_response);
     trail.answered(response.status(), response.headers_mut());
     warnings.write_to(response.headers_mut());
-    response
+    let answered = Answered { caller: ticket.class(), verb, code: response.status().as_u16() };
+    server.metrics.count_answer(&answered, began.elapsed(), is_denial);
+    ticket.attach(response)
 }
 
 async fn answer(
-    server: Arc<Shared>,
+    server: &Arc<Shared>,
     peer: Option<Arc<Caller>>,
     asked: Asked,
     trail: &Trail,
+    ticket: &mut Ticket<'_>,
     warnings: Warnings,
 ) -> Result<Response<Body>> {
-    server.storage.barrier().await?;
-    let caller = trail.follow(authentication::authenticate(&server, peer, &asked.head.headers)?);
-    let caller = authentication::impersonate(&server, caller, &asked.head.headers).await?;
+    if let Err(error) = server.storage.barrier().await {
+        return documents::serve_without_store(server, &asked.route.request, &asked.query)
+            .ok_or(error);
+    }
+    let caller = authentication::authenticate(server, peer, &asked.head.headers);
+    let mut caller = caller.map(|caller| trail.follow(caller));
+    ticket.admit(&server.storage, caller.as_mut().ok(), &asked.head)?;
+    let caller = authentication::impersonate(server, caller?, &asked.head.headers).await?;
     trail.acts_as(&caller);
     let attempt = Attempt::of(&server.storage, &caller.identity, &asked.route.request);
-    let answer = serve(Arc::clone(&server), caller, asked, warnings).await;
+    let answer = serve(Arc::clone(server), caller, asked, ticket, warnings).await;
     if let Some(attempt) = attempt {
         server.metrics.count(attempt, answer.as_ref().err());
     }
@@ -81,6 +95,7 @@ async fn serve(
     server: Arc<Shared>,
     mut caller: Arc<Caller>,
     Asked { mut head, body, route, query }: Asked,
+    ticket: &mut Ticket<'_>,
     warnings: Warnings,
 ) -> Result<Response<Body>> {
     let Route { request, version, fault } = route;
@@ -91,7 +106,8 @@ async fn serve(
         return Err(fault);
     }
     if explain::is_asked_for(permit.request()) {
-        return explain::serve(&server, &caller, &permit, body).await;
+        let body = ticket.read(body).await?;
+        return ticket.in_turn(pin!(explain::serve(&server, &caller, &permit, &body))).await;
     }
     if let Target::Path(path) = &permit.request().target {
         let verb = &permit.request().verb;
@@ -112,13 +128,17 @@ async fn serve(
     if commands::streams::is_stream(call.access.target()) {
         return commands::streams::serve(call, head.extensions.remove()).await;
     }
-    let body = read_body(body).await?;
-    // The sender chose how long that took.
+    let body = ticket.read(body).await?;
+    ticket.in_turn(pin!(run(call, &body))).await
+}
+
+async fn run(call: Call, body: &[u8]) -> Result<Response<Body>> {
+    // The sender and the queue chose how long it took to get here.
     call.access.confirm()?;
     match (call.served().storage, call.subresource().map(|subresource| &subresource.action)) {
         _ if crate::usage::is_asked_for(&call) => crate::usage::serve(&call).await,
-        (Storage::Unstored, _) | (_, Some(Action::Command)) => commands::run(call, &body).await,
-        _ => verbs::run(call, &body).await,
+        (Storage::Unstored, _) | (_, Some(Action::Command)) => commands::run(call, body).await,
+        _ => verbs::run(call, body).await,
     }
 }
 

@@ -19,6 +19,7 @@ use crate::audit::{AuditConfig, Log};
 use crate::authentication::Caller;
 use crate::authorization::{Webhook, WebhookConfig};
 use crate::documents::{Pending, Readiness};
+use crate::flow::{Flow, Shares};
 use crate::metrics::Metrics;
 use crate::peers::{self, Sharing};
 use crate::storage::{FeedError, HistoryLimits, Storage};
@@ -44,6 +45,7 @@ pub struct Config {
     /// expect. Those from an earlier start are removed if not, as are any that `install` has lost.
     pub stock_controllers: bool,
     pub history: HistoryLimits,
+    pub shares: Shares,
     /// How long an Event is kept after its last write.
     pub event_lifetime: Duration,
     pub audit: Option<AuditConfig>,
@@ -65,6 +67,7 @@ impl Config {
             controllers: Vec::new(),
             stock_controllers: false,
             history: HistoryLimits::default(),
+            shares: Shares::default(),
             event_lifetime,
             audit: None,
             webhook: None,
@@ -101,6 +104,7 @@ pub(crate) struct Shared {
     pub(crate) services: ServiceRanges,
     pub(crate) tunnels: Tunnels,
     pub(crate) readiness: Readiness,
+    pub(crate) flow: Flow,
     pub(crate) metrics: Metrics,
     pub(crate) audit: Option<Arc<Log>>,
     pub(crate) webhook: Option<Arc<Webhook>>,
@@ -110,6 +114,12 @@ pub(crate) struct Shared {
     pub(crate) stopping: CancellationToken,
     /// The connections that [`Server::stop`] waits for.
     pub(crate) tasks: TaskTracker,
+}
+
+impl Shared {
+    pub(crate) fn compaction_trouble(&self) -> Option<String> {
+        self.sharing.as_ref()?.compaction_trouble.borrow().clone()
+    }
 }
 
 /// A running API server. Dropping it stops it without waiting.
@@ -129,6 +139,7 @@ impl Server {
             stock_controllers,
             controllers,
             history,
+            shares,
             event_lifetime,
             audit,
             webhook,
@@ -149,6 +160,7 @@ impl Server {
             services: ServiceRanges::default(),
             tunnels: Tunnels::default(),
             readiness: Readiness::default(),
+            flow: Flow::new(shares, metrics.flow.clone()),
             metrics,
             audit,
             webhook: webhook.map(Webhook::new).map(Arc::new),
@@ -179,6 +191,8 @@ impl Server {
             let chores = upkeep::share(Arc::clone(&shared), !stock_controllers);
             tokio::spawn(shared.stopping.clone().run_until_cancelled_owned(chores));
         }
+        let tended = Arc::clone(&shared);
+        tokio::spawn(async move { tended.stopping.run_until_cancelled(tended.flow.tend()).await });
         tokio::spawn(
             shared.stopping.clone().run_until_cancelled_owned(upkeep::run(shared, event_lifetime)),
         );
@@ -211,6 +225,19 @@ impl Server {
     /// Keeps `/readyz` failing until `part` has come up.
     pub fn wait_for(&self, part: &'static str) -> Pending {
         self.shared.readiness.wait_for(part)
+    }
+
+    /// Has `/metrics` report the queue of each controller that `depths` names.
+    pub fn report_queues(
+        &self,
+        depths: impl Fn() -> Vec<(&'static str, usize)> + Send + Sync + 'static,
+    ) {
+        let _ = self.shared.metrics.queues.set(Box::new(depths));
+    }
+
+    /// Fails `/readyz` from now on, and serves all else as before.
+    pub fn withdraw(&self) {
+        self.shared.readiness.withdraw();
     }
 
     /// Resolves if the server loses its store. It must then be stopped, since its cache goes stale.

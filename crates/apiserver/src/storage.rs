@@ -124,6 +124,10 @@ impl Storage {
         *self.applied.borrow()
     }
 
+    pub(crate) async fn vitals(&self) -> store::Vitals {
+        self.store.vitals().await
+    }
+
     pub(crate) fn catalog(&self) -> Arc<Catalog> {
         Arc::clone(&self.world.read().catalog)
     }

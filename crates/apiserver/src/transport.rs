@@ -2,6 +2,7 @@
 
 mod listener;
 mod local;
+mod socket;
 mod tls;
 mod verifier;
 

@@ -1,6 +1,9 @@
 //! Logs, on standard error.
 
+pub(crate) mod json;
+
 use std::io;
+use std::sync::OnceLock;
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -8,17 +11,58 @@ use tracing_subscriber::prelude::*;
 
 use crate::terminal;
 
-const OWN_CRATES: [&str; 9] = [
+const OWN_CRATES: [&str; 13] = [
     "apiserver",
     "authority",
     "bulkhead",
+    "channels",
     "controllers",
     "gate",
     "guard",
+    "messages",
     "node",
+    "objects",
+    "policy",
     "runtime",
     "store",
 ];
+
+/// Like standard error itself, it is the whole process's.
+static FORMAT: OnceLock<Format> = OnceLock::new();
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+impl Format {
+    pub(crate) fn choose(self) {
+        if FORMAT.set(self).is_ok() && self == Self::Json {
+            std::panic::set_hook(Box::new(|panic| terminal::error(panic)));
+        }
+    }
+
+    pub(crate) fn chosen() -> Self {
+        FORMAT.get().copied().unwrap_or(Self::Text)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Json => "json",
+        }
+    }
+}
+
+/// Repeats a line that the agent, or whatever it ran, has written on its standard error.
+pub(crate) fn pass_on(line: &str) {
+    if Format::chosen() == Format::Json && json::is_entry(line) {
+        terminal::log_json(line);
+    } else {
+        terminal::log(line);
+    }
+}
 
 /// Shows Bulkhead's own events up to `level`.
 ///
@@ -29,8 +73,11 @@ pub(crate) fn start(level: LevelFilter) {
         // It logs each failed request, which its caller reports with the reason.
         .with_target("kube_client::client::builder", LevelFilter::OFF)
         .with_default(level.min(LevelFilter::ERROR));
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| Lines);
-    tracing_subscriber::registry().with(lines).with(targets).init();
+    let events = tracing_subscriber::registry().with(targets);
+    match Format::chosen() {
+        Format::Text => events.with(tracing_subscriber::fmt::layer().with_writer(|| Lines)).init(),
+        Format::Json => events.with(json::Entries(terminal::log_json)).init(),
+    }
 }
 
 /// The formatter writes each event whole, so each write is one line.
@@ -44,5 +91,16 @@ impl io::Write for Lines {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_crate_of_ours_is_heard() {
+        let folders = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).unwrap();
+        let mut crates: Vec<_> = folders.map(|folder| folder.unwrap().file_name()).collect();
+        crates.sort();
+        assert_eq!(crates, super::OWN_CRATES);
     }
 }

@@ -60,6 +60,10 @@ struct CommandLine {
     #[arg(long, global = true, env = "BULKHEAD_LOG", default_value = "warn", value_name = "LEVEL")]
     #[arg(display_order = 100)]
     log: LevelFilter,
+    /// How to write the lines on standard error
+    #[arg(long, global = true, env = "BULKHEAD_LOG_FORMAT", default_value = "text")]
+    #[arg(value_name = "FORMAT", display_order = 101)]
+    log_format: logging::Format,
 }
 
 #[derive(Subcommand)]
@@ -116,7 +120,7 @@ fn main() -> ExitCode {
 /// Apart from [`main`], so that a shim does not touch the stack that the other commands need.
 #[inline(never)]
 fn run() -> ExitCode {
-    let CommandLine { command, log } = match CommandLine::try_parse() {
+    let CommandLine { command, log, log_format } = match CommandLine::try_parse() {
         Ok(parsed) => parsed,
         Err(mistake) if mistake.use_stderr() => {
             mistake.to_string().lines().for_each(terminal::log);
@@ -124,6 +128,7 @@ fn run() -> ExitCode {
         }
         Err(help) => help.exit(),
     };
+    log_format.choose();
     let outcome = match command {
         Command::Up(arguments) => up::run(*arguments, log).map(|()| Outcome::Yes),
         Command::Invite(arguments) => invite::run(&arguments),

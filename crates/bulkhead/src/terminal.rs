@@ -7,6 +7,10 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use tracing::Level;
+
+use crate::logging::{self, Format};
+
 /// Prints a line of a command's result.
 pub(crate) fn say(text: impl Display) {
     write_line(io::stdout(), text);
@@ -22,17 +26,29 @@ pub(crate) fn json(document: &impl serde::Serialize) {
 
 /// Prints a line on standard error, as it is.
 pub(crate) fn log(text: impl Display) {
-    write_line(io::stderr(), text);
+    tell(Level::INFO, "", text);
+}
+
+/// Prints one line of JSON on standard error, escaped as [`json`] does.
+pub(crate) fn log_json(line: &str) {
+    write_line(io::stderr(), escaped(line));
 }
 
 /// Tells of something that may not be what was meant.
 pub(crate) fn warning(text: impl Display) {
-    log(format_args!("warning: {text}"));
+    tell(Level::WARN, "warning: ", text);
 }
 
 /// Tells of something that failed.
 pub(crate) fn error(text: impl Display) {
-    log(format_args!("error: {text}"));
+    tell(Level::ERROR, "error: ", text);
+}
+
+fn tell(level: Level, prefix: &str, text: impl Display) {
+    match Format::chosen() {
+        Format::Text => write_line(io::stderr(), format_args!("{prefix}{text}")),
+        Format::Json => logging::json::say(level, text),
+    }
 }
 
 fn write_line(mut output: impl Write, text: impl Display) {

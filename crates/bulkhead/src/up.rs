@@ -25,7 +25,9 @@ use anyhow::{Result, anyhow};
 use apiserver::Server;
 use jiff::Timestamp;
 use node::Stop;
-use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use rustix::process::{
+    DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
+};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
@@ -54,6 +56,11 @@ pub(crate) fn run(arguments: Arguments, log: LevelFilter) -> Result<()> {
 pub(crate) fn serve_secrets(server: impl Future<Output = Result<()>>) -> Result<()> {
     // A core dump would put the keys and every Secret on the disk.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    // Each node takes two, and the usual soft limit is 1,024.
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let threads = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(cores.min(MAX_WORKER_THREADS))
@@ -83,6 +90,7 @@ async fn up(arguments: &Arguments, manifests: Manifests, log: LevelFilter) -> Re
     config.stock_controllers = arguments.no_controllers;
     config.audit = Some(arguments.access.audit(folder.audit()));
     config.webhook = webhook;
+    config.shares = config.shares.times(arguments.share_scale);
     let candidate = sharing.as_ref().map(|sharing| sharing.id.clone());
     config.sharing = sharing;
     config.endpoint = endpoint.for_pods();
@@ -125,10 +133,17 @@ async fn up(arguments: &Arguments, manifests: Manifests, log: LevelFilter) -> Re
         error = server.failed() => (Stop::LeavePods, Err(error.into())),
     };
     report.abort();
+    server.withdraw();
+    let notice = tokio::time::sleep(Duration::from_secs(arguments.shutdown_delay));
     if let Some(supervisor) = supervisor {
         outcome = outcome.and(stop_node(supervisor, how, &mut signals).await);
     }
     controllers.stop().await;
+    tokio::select! {
+        () = notice, if outcome.is_ok() => {}
+        _ = signals.next(), if outcome.is_ok() => {}
+        else => {}
+    }
     server.stop().await;
     outcome.and(store.close().await.map_err(Into::into))
 }

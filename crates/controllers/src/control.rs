@@ -6,6 +6,7 @@
 
 mod agenda;
 mod api;
+mod backlog;
 mod backoff;
 mod cache;
 mod demand;
@@ -23,6 +24,7 @@ mod watch;
 mod write;
 
 pub(crate) use self::api::{Api, METADATA, Patch};
+pub use self::backlog::Queues;
 pub(crate) use self::cache::{Cache, Index, Update};
 pub(crate) use self::demand::Demand;
 pub(crate) use self::event::{Event, Recorder, Subject};

@@ -36,6 +36,7 @@ use tokio::sync::mpsc;
 use tracing::Instrument;
 
 pub use crate::certificates::{Applicant, Purpose, Signer, Terms};
+pub use crate::control::Queues;
 use crate::control::{Api, Key, Recorder, Resource};
 
 /// Every controller.
@@ -89,6 +90,8 @@ pub struct Settings {
     pub node_grace: Duration,
     /// Told of each denial, since a controller that has lost its role cannot record an Event.
     pub denials: mpsc::Sender<Denial>,
+    /// Told how much work waits.
+    pub queues: Queues,
 }
 
 /// A request that the API server refused because the controller lacks the right.
@@ -128,7 +131,8 @@ impl Controller {
         // At this level the span names the controller in every line that is logged at all.
         let span = tracing::error_span!("controller", name = self.name);
         let (events, queue) = mpsc::channel(Recorder::QUEUE);
-        let api = Api::new(client, self.name, settings.denials.clone(), events);
+        let api =
+            Api::new(client, self.name, settings.denials.clone(), events, settings.queues.clone());
         let recorder = Recorder::new(self.events.unwrap_or(self.name)).run(api.clone(), queue);
         let work = (self.start)(api, settings);
         let both = async {

@@ -11,7 +11,7 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, CONNECTION, CONTENT_TYPE, UPGRADE, USER_AGENT};
+use http::header::{ACCEPT, CONNECTION, CONTENT_TYPE, RETRY_AFTER, UPGRADE, USER_AGENT};
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -30,6 +30,9 @@ const JSON: &str = "application/json";
 const STRATEGIC_MERGE: &str = "application/strategic-merge-patch+json";
 /// How long a request may take. A watch has this long to begin, and then no limit.
 const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The most of a `Retry-After` that is heeded. With its jitter, it fits in a request's time.
+const LONGEST_RESPITE: u64 = 10;
 
 /// Makes requests with the node's certificate. Cheap to clone.
 #[derive(Clone)]
@@ -166,8 +169,31 @@ async fn send(
     http.request(request).await.map_err(Error::unreachable)
 }
 
-async fn refusal(response: Response<Incoming>) -> Error {
+/// A 429 is reported only once its `Retry-After` has passed, so no caller's retry comes sooner.
+async fn refusal(response: Response<impl hyper::body::Body>) -> Error {
     let code = response.status();
-    let body = response.into_body().collect().await.map(|body| body.to_bytes());
-    Error::refused(code, &body.unwrap_or_default())
+    let respite = response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+    let body = response.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+    if let Some(seconds) = respite.filter(|_| code == StatusCode::TOO_MANY_REQUESTS) {
+        let respite = Duration::from_secs(LONGEST_RESPITE.min(seconds));
+        tokio::time::sleep(respite.mul_f64(1.0 + fastrand::f64() / 2.0)).await;
+    }
+    Error::refused(code, &body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_that_is_throttled_waits_as_long_as_it_is_told() {
+        for (code, header, least, most) in
+            [(429, "2", 2, 3), (429, "86400", 10, 15), (429, "soon", 0, 0), (504, "2", 0, 0)]
+        {
+            let response = Response::builder().status(code).header(RETRY_AFTER, header);
+            let began = tokio::time::Instant::now();
+            assert!(refusal(response.body(String::new()).unwrap()).await.is_transient());
+            assert!((least..=most).contains(&began.elapsed().as_secs()), "{code}, {header}");
+        }
+    }
 }

@@ -30,7 +30,7 @@ pub use self::engine::{Engine, Events, LeaseState, Refusal, Usage};
 use self::folder::Folder;
 pub use self::open_error::OpenError;
 use self::writer::{Handle, Request, Writer};
-use crate::{Error, Outcome, Page, Range, Revision, Store, Txn, Watch};
+use crate::{Error, Outcome, Page, Range, Revision, Store, Txn, Vitals, Watch};
 
 /// How much history an [`Embedded`] store keeps.
 #[derive(Clone, Debug)]
@@ -108,6 +108,10 @@ impl Store for Embedded {
 
     async fn barrier(&self) -> Result<Revision, Error> {
         self.writer.newest()
+    }
+
+    async fn vitals(&self) -> Vitals {
+        self.writer.read(|log| log.vitals()).await.unwrap_or_default()
     }
 
     async fn close(&self) -> Result<(), Error> {

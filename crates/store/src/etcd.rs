@@ -19,13 +19,14 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::sync::RwLock;
+use tokio::time::Instant;
 
 use self::barrier::Barrier;
 pub use self::client::{Client, ConnectError, Connection, Failure, Password};
 pub use self::compaction::Compactor;
 use self::layout::Layout;
-use self::proto::{Answer, Operation, RangeRequest, ResponseHeader, TxnRequest};
-use crate::{Error, Outcome, Page, Range, Revision, Store, Txn, Watch};
+use self::proto::{Answer, Operation, RangeRequest, ResponseHeader, StatusRequest, TxnRequest};
+use crate::{Error, Outcome, Page, Range, Revision, Store, Txn, Vitals, Watch};
 
 /// A [`Store`] in etcd. It needs the right to read and write under its prefix, and no other.
 #[derive(Clone)]
@@ -40,6 +41,8 @@ struct Inner {
     /// Each write holds it for reading, so that closing can wait for them.
     writing: RwLock<()>,
     closed: tokio::sync::watch::Sender<bool>,
+    /// When some server was last known to compact, if this one runs a [`Compactor`].
+    compacted_at: tokio::sync::watch::Sender<Option<Instant>>,
 }
 
 impl Etcd {
@@ -52,6 +55,7 @@ impl Etcd {
             seen: AtomicI64::default(),
             writing: RwLock::default(),
             closed: tokio::sync::watch::Sender::default(),
+            compacted_at: tokio::sync::watch::Sender::default(),
         };
         let any = RangeRequest { limit: 1, keys_only: true, ..inner.layout.everything() };
         let any = inner.client.call(any).await.map_err(|failure| inner.error(failure))?;
@@ -123,6 +127,14 @@ impl Store for Etcd {
     async fn barrier(&self) -> Result<Revision, Error> {
         self.0.check_open()?;
         Ok(self.0.head().await?.revision)
+    }
+
+    async fn vitals(&self) -> Vitals {
+        let status = self.0.client.call(StatusRequest::default()).await.ok();
+        Vitals {
+            bytes: status.and_then(|status| status.db_size.try_into().ok()),
+            compaction_age: self.0.compacted_at.borrow().map(|at| at.elapsed()),
+        }
     }
 
     async fn close(&self) -> Result<(), Error> {

@@ -14,6 +14,8 @@ mod shifted;
 mod span;
 mod txn;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
@@ -29,6 +31,15 @@ pub use txn::{Outcome, Txn};
 
 /// Commits in the order of their revisions. It never skips one: it ends with an error instead.
 pub type Watch = BoxStream<'static, Result<Commit, Error>>;
+
+/// What an operator keeps an eye on. A store leaves out what it cannot tell.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Vitals {
+    /// The size of the database. In etcd, that is one member's, with all its tenants.
+    pub bytes: Option<u64>,
+    /// The time since history was last compacted, or since this process began to look.
+    pub compaction_age: Option<Duration>,
+}
 
 /// A key-value store in which every transaction that changes something gets a higher revision.
 #[async_trait]
@@ -51,6 +62,11 @@ pub trait Store: Send + Sync + 'static {
 
     /// A revision that covers every write acknowledged so far.
     async fn barrier(&self) -> Result<Revision, Error>;
+
+    /// How the store is doing.
+    async fn vitals(&self) -> Vitals {
+        Vitals::default()
+    }
 
     /// Finishes the writes already submitted and lets go of the storage. Watches and later calls
     /// get [`Error::Closed`]. Closing twice does no harm.

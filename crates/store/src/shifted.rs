@@ -97,6 +97,10 @@ impl Store for Shifted {
         Ok(self.by.up(self.inner.barrier().await?))
     }
 
+    async fn vitals(&self) -> crate::Vitals {
+        self.inner.vitals().await
+    }
+
     async fn close(&self) -> Result<(), Error> {
         self.inner.close().await
     }

@@ -73,7 +73,7 @@ impl Txn {
     }
 
     /// The bytes of all its keys and values.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         let compared = self.comparisons.iter().map(|comparison| comparison.key.len());
         let written = self
             .writes

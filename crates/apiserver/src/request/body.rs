@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http::{StatusCode, header};
 use http_body::Body as _;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use objects::codec::{self, Decoded, Format};
 use objects::edit::Edit;
 use objects::kind::Kind;
@@ -24,17 +24,24 @@ pub(crate) enum Strictness {
     Strict,
 }
 
-pub(crate) async fn read_body(body: Body) -> Result<Bytes> {
-    if body.size_hint().lower() > limits::BODY_BYTES as u64 {
-        return Err(ApiError::too_large("the request", limits::BODY_BYTES));
+/// The pieces are copied as they come, since each can keep a much larger buffer alive.
+pub(crate) async fn read_body(mut body: Body) -> Result<Bytes> {
+    let too_large = || ApiError::too_large("the request", limits::BODY_BYTES);
+    let declared = body.size_hint().lower();
+    if declared > limits::BODY_BYTES as u64 {
+        return Err(too_large());
     }
-    match Limited::new(body, limits::BODY_BYTES).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => {
-            Err(ApiError::too_large("the request", limits::BODY_BYTES))
+    let mut whole = Vec::with_capacity(declared as usize);
+    while let Some(frame) = body.frame().await {
+        let frame = frame
+            .map_err(|error| ApiError::bad_request(format!("cannot read the request: {error}")))?;
+        let piece = frame.into_data().unwrap_or_default();
+        if whole.len() + piece.len() > limits::BODY_BYTES {
+            return Err(too_large());
         }
-        Err(error) => Err(ApiError::bad_request(format!("cannot read the request: {error}"))),
+        whole.extend_from_slice(&piece);
     }
+    Ok(whole.into())
 }
 
 impl Call {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use store::{Outcome, Revision, Txn};
 
 use super::turn::Turn;
-use super::{Access, Claim, Current, Seen, Storage, claims};
+use super::{Access, Claim, Current, Key, Seen, Storage, claims};
 use crate::error::{ApiError, Result};
 use crate::limits;
 
@@ -133,6 +133,19 @@ impl<'a> Approved<'a> {
         let receipt = |txn, uid: &String| access.storage.add_receipt(txn, uid, &key, new);
         let txn = exposed_to.iter().try_fold(txn, receipt)?;
         let stored = access.served().to_stored(converted.unwrap_or(new))?;
-        access.storage.codec.put(txn, &key, &stored, access.largest_object())
+        let others = txn.size();
+        let txn = access.storage.codec.put(txn, &key, &stored, access.largest_object())?;
+        self.charge(&key, txn.size() - others);
+        Ok(txn)
+    }
+
+    fn charge(&self, key: &Key, bytes: usize) {
+        self.access.caller().payer.stores(bytes, || {
+            if key.group_and_resource() != ("", "events") {
+                return 0;
+            }
+            let world = self.access.storage.world.read();
+            bytes.saturating_sub(world.get(key).map_or(0, |old| old.json.len()))
+        });
     }
 }

@@ -1,6 +1,10 @@
 //! The network side: TLS only, with HTTP/2 and HTTP/1.1.
 
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use authority::certificate::Peer;
@@ -12,10 +16,13 @@ use hyper_util::service::TowerToHyperService;
 use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 use tower::{BoxError, ServiceExt};
 
 use super::Local;
+use super::socket::Socket;
 use crate::authentication::Caller;
+use crate::flow::Link;
 use crate::limits;
 use crate::server::Shared;
 
@@ -33,9 +40,14 @@ pub(crate) async fn listen(server: Arc<Shared>, listener: TcpListener, tls: Serv
     while let Some(accepted) = server.stopping.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, address)) => {
-                let connection = connect(Arc::clone(&server), acceptor.clone(), stream);
+                let link = server.flow.link(address.ip());
+                let (shared, acceptor) = (Arc::clone(&server), acceptor.clone());
                 server.tasks.spawn(async move {
-                    if let Err(error) = connection.await {
+                    let ending = tokio::select! {
+                        ending = connect(shared, acceptor, stream, address, Arc::clone(&link)) => ending,
+                        () = link.closed() => Err("it used more than its share".into()),
+                    };
+                    if let Err(error) = ending {
                         tracing::debug!(%address, "a connection ended: {error}");
                     }
                 });
@@ -48,25 +60,51 @@ pub(crate) async fn listen(server: Arc<Shared>, listener: TcpListener, tls: Serv
     }
 }
 
+/// Each step takes its address's turn. Waiting for the client takes none, so a slow one costs little.
+async fn shake_hands(
+    server: &Shared,
+    acceptor: TlsAcceptor,
+    socket: Socket,
+    source: SocketAddr,
+) -> io::Result<TlsStream<Socket>> {
+    let mut handshake = pin!(acceptor.accept(socket));
+    loop {
+        let seat = server.flow.handshake_turn(source.ip()).await;
+        seat.settle().await;
+        if let Poll::Ready(outcome) = futures::poll!(&mut handshake) {
+            return outcome;
+        }
+        drop(seat);
+        // The socket wakes this task.
+        futures::pending!();
+    }
+}
+
 async fn connect(
     server: Arc<Shared>,
     acceptor: TlsAcceptor,
     stream: TcpStream,
+    source: SocketAddr,
+    link: Arc<Link>,
 ) -> Result<(), BoxError> {
-    stream.set_nodelay(true)?;
-    let source = stream.peer_addr()?;
+    let socket = Socket::new(stream, Arc::clone(&link))?;
     let stopping = server.stopping.clone();
-    let handshake = tokio::time::timeout(limits::HANDSHAKE_TIMEOUT, acceptor.accept(stream));
+    let handshake = shake_hands(&server, acceptor, socket, source);
+    let handshake = tokio::time::timeout(limits::HANDSHAKE_TIMEOUT, handshake);
     let Some(stream) = stopping.run_until_cancelled(handshake).await else { return Ok(()) };
     let stream = stream??;
     let session = stream.get_ref().1;
     let certificate = session.peer_certificates().and_then(<[_]>::first);
     let peer = certificate.map(|certificate| Peer::from_der(certificate)).transpose()?;
     let (peer, storage) = (peer.map(Caller::certified).map(Arc::new), Arc::clone(&server.storage));
+    if let Some(peer) = peer.as_deref().filter(|peer| storage.vouch_for(peer).is_ok()) {
+        link.belongs_to(&server.flow.payer(&storage, Some(peer), None));
+    }
     let local = Local { server, peer: peer.clone() };
     let service =
         TowerToHyperService::new(local.map_request(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(source);
+            request.extensions_mut().insert(Arc::clone(&link));
             request
         }));
     // One that is made with a revoked certificate stays open, so that it can be told why.
@@ -81,7 +119,7 @@ async fn connect(
     // is revoked.
     macro_rules! serve {
         ($connection:expr) => {{
-            let mut connection = std::pin::pin!($connection);
+            let mut connection = pin!($connection);
             tokio::select! {
                 outcome = connection.as_mut() => outcome,
                 () = stopping.cancelled() => {

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use super::read::{list_options, reach, resource_version, selectors};
 use crate::call::Call;
 use crate::error::{ApiError, Result};
+use crate::metrics::Counted;
 use crate::reply::{self, Body, JSON, Presenter};
 use crate::server::Shared;
 use crate::storage::{Event, Start, Watch};
@@ -38,6 +39,7 @@ pub(super) async fn watch(call: Call, presenter: Presenter) -> Result<Response<B
     };
     let sender = Sender {
         server: Arc::clone(&call.server),
+        _counted: Counted::among(&call.server.metrics.watches),
         watch,
         presenter,
         phase: Phase::State { marks_end: marks_end_of_state },
@@ -82,6 +84,7 @@ enum Phase {
 
 struct Sender {
     server: Arc<Shared>,
+    _counted: Counted,
     watch: Watch,
     presenter: Presenter,
     phase: Phase,

@@ -1,4 +1,4 @@
-//! The counts of controllers' requests.
+//! What `/metrics` reports, and to whom.
 
 use serde_json::json;
 
@@ -16,7 +16,7 @@ async fn samples(api: &Api) -> Vec<String> {
     let lines = str::from_utf8(&page)
         .unwrap()
         .lines()
-        .filter(|line| line.starts_with("bulkhead_controller"));
+        .filter(|line| line.starts_with("bulkhead_controller_requests"));
     let prefix = r#"bulkhead_controller_requests_total{controller="publisher","#;
     let mut samples: Vec<_> = lines.map(|it| it.strip_prefix(prefix).unwrap().to_owned()).collect();
     samples.sort();
@@ -63,4 +63,29 @@ async fn metrics_are_for_those_who_are_granted_the_path() {
     api.grant("scrape", "watcher", json!({"nonResourceURLs": ["/metrics"], "verbs": ["get"]}))
         .await;
     api.user("watcher").get("/metrics").await.expect(200);
+}
+
+#[tokio::test]
+async fn requests_denials_watches_and_the_store_are_reported() {
+    let api = start().await;
+    let page = async || crate::health::ask(&api.admin, "/metrics").await.1;
+    let watch = api.admin.watch(SECRETS, "").await;
+    api.anonymous().get(SECRETS).await.expect(403);
+    api.bearer("junk").send("MADE-UP", "/made/up", "").await.expect(401);
+    let before = page().await;
+    for sample in [
+        r#"requests_total{caller="administrator",verb="watch",code="200"} 1"#,
+        r#"requests_total{caller="stranger",verb="other",code="401"} 1"#,
+        r#"request_duration_seconds_count{verb="list"} 1"#,
+        r#"denials_total{caller="stranger",verb="list"} 1"#,
+        "watches 1",
+        "store_compaction_age_seconds ",
+    ] {
+        assert!(before.contains(&format!("\nbulkhead_{sample}")), "{sample} is not in {before}");
+    }
+    assert_eq!(before.matches("bulkhead_denials_total").count(), 1);
+    let size = before.lines().find_map(|line| line.strip_prefix("bulkhead_store_size_bytes "));
+    assert!(size.unwrap().parse::<u64>().unwrap() > 10_000);
+    drop(watch);
+    assert!(page().await.contains("\nbulkhead_watches 0\n"));
 }

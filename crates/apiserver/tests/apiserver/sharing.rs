@@ -111,6 +111,10 @@ async fn a_server_that_cannot_pass_its_barrier_ends_streams_and_refuses_requests
     assert!(watch.wait().await.is_none_or(|event| event["object"]["code"] == 503));
     let refusal = admin.get(CONFIG_MAPS).await.expect(503);
     assert!(!refusal.text("/message").contains("10.0.0.1"));
+    let (code, report) = crate::health::ask(&admin, "/livez").await;
+    assert!(code == 503 && report.contains("[-]store failed"), "{report}");
+    admin.get("/livez?exclude=store").await.expect(200);
+    admin.get("/metrics?exclude=store").await.expect(503);
     switch.send_replace(Line::Up);
     admin.get(CONFIG_MAPS).await.expect(200);
 }

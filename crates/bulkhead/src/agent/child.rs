@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use tracing::level_filters::LevelFilter;
 
 use super::{Arguments, RUNNING, STOP};
-use crate::terminal;
+use crate::{logging, terminal};
 
 /// How long the pipes of a process that has ended may stay open in another's hands.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -72,6 +72,7 @@ impl Launch {
         let Arguments { kubeconfig, data_dir, node_name, settings } = &self.arguments;
         command.arg("agent").arg("--kubeconfig").arg(kubeconfig).arg("--data-dir").arg(data_dir);
         command.args(["--node-name", node_name, "--log", &self.log.to_string()]);
+        command.args(["--log-format", logging::Format::chosen().name()]);
         command.args(settings.to_arguments());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -148,7 +149,7 @@ async fn listen(
                 is_running.fetch_or(complaint.is_none(), Ordering::Relaxed);
             }
             Ok(Some(line)) = log.next_segment() => match text(line) {
-                line if is_running.load(Ordering::Relaxed) => terminal::log(line),
+                line if is_running.load(Ordering::Relaxed) => logging::pass_on(&line),
                 line if line.is_empty() => {}
                 line => complaint = Some(line),
             },

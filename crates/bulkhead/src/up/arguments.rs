@@ -45,6 +45,14 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "SECONDS", default_value_t = 50)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
     pub(super) node_grace: u64,
+    /// Multiply what each node, pod and user may use of the server before it gets 429
+    #[arg(long, value_name = "FACTOR", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=100))]
+    pub(super) share_scale: u64,
+    /// How long to go on serving after a signal, with /readyz failing, so that a load balancer can move on
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    #[arg(value_parser = clap::value_parser!(u64).range(0..=3600))]
+    pub(super) shutdown_delay: u64,
     #[command(flatten)]
     pub(super) access: super::access::Arguments,
     #[command(flatten)]

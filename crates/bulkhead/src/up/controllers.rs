@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use apiserver::Server;
 use authority::Authority;
-use controllers::{Controller, Settings};
+use controllers::{Controller, Queues, Settings};
 use futures::FutureExt;
 use objects::meta::Meta;
 use objects::volumes::local;
@@ -88,11 +88,15 @@ impl Controllers {
         let (denials, denied) = mpsc::channel(denials::QUEUE);
         let recording = denials::record(issuer.clone(), denied);
         tasks.spawn(stop.clone().run_until_cancelled_owned(recording).map(drop));
+        let queues = Queues::default();
+        let reported = queues.clone();
+        server.report_queues(move || reported.depths());
         let settings = Settings {
             root_ca_pem: authority.ca_pem().to_owned(),
             signer: Arc::new(Notary(Arc::clone(authority))),
             node_grace,
             denials,
+            queues,
         };
         let start = move || {
             let each = clients.iter().cloned().map(|(controller, client)| {

@@ -52,6 +52,7 @@ fn wait_for_compaction(admin: &Client, is_failing: bool) -> String {
     });
     let metric = format!("bulkhead_store_compaction_failing {}\n", u8::from(is_failing));
     wait::until("the metric", || admin.get("/metrics").text().contains(&metric));
+    assert_says(&admin.get("/metrics").text(), &["\nbulkhead_store_size_bytes "]);
     report
 }
 

@@ -25,6 +25,7 @@ mod kubelet;
 mod manual;
 mod network;
 mod node_scopes;
+mod operating;
 mod ordinary_user;
 mod pods;
 mod reach;

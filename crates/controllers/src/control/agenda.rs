@@ -63,6 +63,11 @@ impl<K: Clone + Ord> Agenda<K> {
         }
     }
 
+    /// The keys that are still to be planned, or whose last plan failed.
+    pub(super) fn waiting(&self) -> usize {
+        self.touched.len() + self.backoffs.len()
+    }
+
     pub(super) fn set_alarm(&mut self, key: &K, wait: Option<Duration>) {
         if let Some(old) = self.alarms.remove(key) {
             self.times.remove(&(old, Timer::Alarm, key.clone()));

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use super::backlog::{Backlog, Queues};
 use super::echo::{Echo, Progress};
 use super::{Event, Failure, Key, Resource};
 use crate::Denial;
@@ -47,6 +48,7 @@ struct Shared {
     controller: &'static str,
     denials: mpsc::Sender<Denial>,
     events: mpsc::Sender<Event>,
+    queues: Queues,
     watches: Mutex<HashMap<Resource, Weak<Progress>>>,
 }
 
@@ -56,8 +58,9 @@ impl Api {
         controller: &'static str,
         denials: mpsc::Sender<Denial>,
         events: mpsc::Sender<Event>,
+        queues: Queues,
     ) -> Self {
-        let shared = Shared { controller, denials, events, watches: Mutex::default() };
+        let shared = Shared { controller, denials, events, queues, watches: Mutex::default() };
         Self { client, shared: shared.into(), echoes: None }
     }
 
@@ -164,6 +167,11 @@ impl Api {
         tracing::warn!(error = %failure, "denied: cannot {attempt}");
         let (controller, message) = (self.shared.controller, failure.to_string());
         _ = self.shared.denials.try_send(Denial { controller, message });
+    }
+
+    /// Where a loop says how much work waits for it.
+    pub(super) fn backlog(&self) -> Backlog {
+        self.shared.queues.backlog_of(self.shared.controller)
     }
 
     /// A handle that notes what its writes should cause the watches to report.

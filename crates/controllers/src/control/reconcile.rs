@@ -52,6 +52,7 @@ pub(crate) async fn reconcile<R: Reconciler>(
 ) {
     let requests = &Semaphore::new(CONCURRENT_REQUESTS);
     let (mut agenda, mut running) = (Agenda::new(), FuturesUnordered::new());
+    let mut backlog = api.backlog();
     loop {
         agenda.release(Instant::now());
         while running.len() < CONCURRENT_PLANS && reconciler.is_ready() {
@@ -72,6 +73,7 @@ pub(crate) async fn reconcile<R: Reconciler>(
                 (key, started, setback, api.take_echoes())
             });
         }
+        backlog.set(agenda.waiting() + running.len());
         let alarm = agenda.next_alarm();
         tokio::select! {
             first = news.next() => {

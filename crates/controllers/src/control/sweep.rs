@@ -40,6 +40,7 @@ pub(crate) async fn run<P: Planner, F: Future<Output = Result<(), Failure>>>(
     apply: impl Fn(Key, P::Action) -> F,
 ) {
     let mut retries = HashMap::<Key, Backoff>::new();
+    let mut backlog = api.backlog();
     loop {
         while let Some(update) = updates.next().now_or_never() {
             let Some(update) = update else { return };
@@ -47,7 +48,9 @@ pub(crate) async fn run<P: Planner, F: Future<Output = Result<(), Failure>>>(
         }
         let (mut due, mut waiting) = (Vec::new(), HashMap::new());
         let now = Instant::now();
-        for (key, action) in planner.plan() {
+        let plan = planner.plan();
+        backlog.set(plan.len());
+        for (key, action) in plan {
             let retry = retries.remove_entry(&key);
             if retry.as_ref().is_none_or(|(_, backoff)| backoff.until() <= now) && due.len() < ROUND
             {
@@ -143,7 +146,13 @@ mod tests {
         };
         type Reply = Result<http::Response<kube::client::Body>, std::convert::Infallible>;
         let client = kube::Client::new(tower::service_fn(|_| std::future::pending::<Reply>()), "");
-        let api = Api::new(client, "chores", mpsc::channel(1).0, mpsc::channel(1).0);
+        let api = Api::new(
+            client,
+            "chores",
+            mpsc::channel(1).0,
+            mpsc::channel(1).0,
+            crate::Queues::default(),
+        );
         tokio::spawn(async move { run(&api, Chores(BTreeSet::new()), updates, apply).await });
         let (mut failures, mut done) = (0, BTreeSet::new());
         while failures < 3 || done.len() < 2 * ROUND - 1 {

@@ -4,7 +4,7 @@
 mod batch;
 mod space;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
@@ -24,6 +24,8 @@ pub(super) struct Log {
     leases: Leases,
     newest: Revision,
     compacted: Revision,
+    /// At first, when it was opened.
+    compacted_at: Instant,
     batch: Batch,
 }
 
@@ -58,7 +60,15 @@ impl Log {
             let (id, seconds) = lease?;
             leases.set(id, Some(Lease::starting_now(Duration::from_secs(seconds.cast_unsigned()))));
         }
-        Ok(Self { db, index, leases, newest, compacted, batch: Batch::default() })
+        Ok(Self {
+            db,
+            index,
+            leases,
+            newest,
+            compacted,
+            compacted_at: Instant::now(),
+            batch: Batch::default(),
+        })
     }
 
     /// Within a batch, this counts the transactions before the present one.

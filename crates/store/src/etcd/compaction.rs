@@ -53,8 +53,13 @@ impl Compactor {
 
     /// Runs until the store is closed.
     pub async fn run(mut self) {
+        self.store.compacted_at.send_replace(Some(Instant::now()));
         while self.store.check_open().is_ok() {
             let trouble = self.step().await.unwrap_or_else(|failure| Some(self.explain(failure)));
+            // Whoever makes a claim compacts, or records why not.
+            if let (None, Some((_, claimed_at))) = (&trouble, self.seen) {
+                self.store.compacted_at.send_replace(Some(claimed_at));
+            }
             if self.trouble.send_replace(trouble.clone()) != trouble {
                 match trouble {
                     Some(trouble) => tracing::error!("compaction is failing: {trouble}"),

@@ -57,7 +57,13 @@ impl Rig {
             std::future::ready(Ok::<_, Infallible>(response))
         });
         let ((deny, denials), (news, mut queue)) = (mpsc::channel(64), mpsc::unbounded_channel());
-        let api = Api::new(kube::Client::new(server, ""), "test", deny, mpsc::channel(1).0);
+        let api = Api::new(
+            kube::Client::new(server, ""),
+            "test",
+            deny,
+            mpsc::channel(1).0,
+            crate::Queues::default(),
+        );
         let watch = api.follow(Resource::PODS);
         let queue = futures::stream::poll_fn(move |context| queue.poll_recv(context)).boxed();
         tokio::spawn(async move { reconcile(&api, Insatiable(pods), queue).await });

@@ -1,12 +1,13 @@
 //! Forgetting history, and giving its space back.
 
 use std::collections::HashSet;
+use std::time::Instant;
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
 use super::Log;
 use crate::embedded::file::PAGE_BYTES;
-use crate::{Error, Revision, Usage};
+use crate::{Error, Revision, Usage, Vitals};
 
 impl Log {
     /// Forgets what no read at `through` or later can see.
@@ -27,7 +28,7 @@ impl Log {
         db.execute("UPDATE compaction SET revision = ?1, inverse = ~?1", [through])?;
         db.commit()?;
         changed.iter().for_each(|key| self.index.trim(key, through));
-        self.compacted = through;
+        (self.compacted, self.compacted_at) = (through, Instant::now());
         Ok(())
     }
 
@@ -42,6 +43,11 @@ impl Log {
         let file_bytes = self.bytes("PRAGMA page_count")?;
         let used_bytes = file_bytes.saturating_sub(self.bytes("PRAGMA freelist_count")?);
         Ok(Usage { revision: self.newest, file_bytes, used_bytes })
+    }
+
+    pub(in crate::embedded) fn vitals(&self) -> Result<Vitals, Error> {
+        let bytes = Some(self.usage()?.file_bytes);
+        Ok(Vitals { bytes, compaction_age: Some(self.compacted_at.elapsed()) })
     }
 
     /// Whether fewer than `quota` bytes are in use. A batch asks SQLite once, and then adds up.

@@ -1,0 +1,104 @@
+//! Keeps one caller from using up the server, and many from holding up the rest.
+//!
+//! Each request belongs to a [`party`], which has a [`share`]. Its [`tab`] counts its [`usage`]
+//! against that, and a request's [`ticket`] is what it has borrowed there, until its [`reply`] has
+//! been read. Work is done from one of the [`seats`], which are handed on in [`fair`] turns.
+//! A connection is a [`link`], and waits in the [`lobby`] until it has shown whose it is.
+
+mod fair;
+mod link;
+mod lobby;
+mod party;
+mod reply;
+mod seats;
+mod share;
+mod tab;
+mod ticket;
+mod usage;
+
+use std::hash::RandomState;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+pub(crate) use self::link::Link;
+use self::lobby::Lobby;
+use self::party::Party;
+use self::reply::Replies;
+use self::seats::{Order, Seat, Seats};
+pub use self::share::{Pace, Share, Shares};
+use self::tab::Tabs;
+pub(crate) use self::ticket::{Payer, Ticket};
+use crate::authentication::Caller;
+use crate::metrics::FlowMetrics;
+use crate::storage::Storage;
+
+/// The requests that are worked on at once. They are what an administrator's has to wait behind.
+const SEATS: usize = 128;
+/// Likewise, the steps of TLS handshakes.
+const HANDSHAKE_SEATS: usize = 32;
+
+pub(crate) struct Flow {
+    shares: Shares,
+    /// Parties are known by their hash, since callers choose how long their names are.
+    hasher: RandomState,
+    tabs: Mutex<Tabs>,
+    seats: Seats,
+    handshakes: Seats,
+    lobby: Arc<Mutex<Lobby<tokio_util::sync::CancellationToken>>>,
+    replies: Replies,
+    metrics: FlowMetrics,
+}
+
+impl Flow {
+    pub(crate) fn new(shares: Shares, metrics: FlowMetrics) -> Self {
+        let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        Self {
+            lobby: Arc::new(Mutex::new(Lobby::new(shares.lobby_bytes, descriptors))),
+            shares,
+            hasher: RandomState::new(),
+            tabs: Mutex::default(),
+            seats: Seats::new(SEATS, Order::OldestFirst),
+            // In a herd, the oldest are the likeliest to have given up.
+            handshakes: Seats::new(HANDSHAKE_SEATS, Order::NewestFirst),
+            replies: Replies::default(),
+            metrics,
+        }
+    }
+
+    /// Who pays for what `caller` does. Without one, that is its address.
+    pub(crate) fn payer(
+        &self,
+        storage: &Storage,
+        caller: Option<&Caller>,
+        source: Option<IpAddr>,
+    ) -> Payer {
+        let party = match caller.filter(|caller| !caller.identity.is_anonymous()) {
+            Some(caller) => storage.with_policy(|state| Party::of(caller, state, &self.hasher)),
+            None => Party::stranger(source, &self.hasher),
+        };
+        let share = self.shares.of(party.class);
+        let tab = share.map(|share| self.tabs.lock().open(party, share, Instant::now()));
+        Payer { party, tab }
+    }
+
+    /// Waits until a handshake with `source` may take a step.
+    pub(crate) async fn handshake_turn(&self, source: IpAddr) -> Seat<'_> {
+        self.handshakes.take(Party::stranger(Some(source), &self.hasher).path()).await
+    }
+
+    /// How many requests wait for a seat.
+    pub(crate) fn waiting(&self) -> usize {
+        self.seats.waiting()
+    }
+
+    /// Breaks off the replies that nobody reads, for ever.
+    pub(crate) async fn tend(&self) {
+        loop {
+            tokio::time::sleep(reply::SWEEP_INTERVAL).await;
+            self.replies.sweep();
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! One connection: whose it is, and whether it is still heard.
+
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::lobby::{Guest, Lobby};
+use super::party::{Class, Party};
+use super::tab::Loan;
+use super::usage::{Excess, Stock};
+use super::{Flow, Payer};
+use crate::metrics::Counted;
+
+/// Saying no costs something too, so after each refusal nothing is read for this long.
+const PAUSE: Duration = Duration::from_millis(100);
+/// Well within any client's patience for the answer to a ping.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// After this many refusals, a connection in the lobby is closed. Another takes a handshake, which
+/// waits for its address's turn.
+const REFUSALS_IN_LOBBY: u32 = 16;
+
+pub(crate) struct Link {
+    lobby: Arc<Mutex<Lobby<CancellationToken>>>,
+    guest: Guest,
+    /// Set when it leaves the lobby, and counts among its first caller's connections instead.
+    claimed: OnceLock<Option<Loan>>,
+    refusals: AtomicU32,
+    /// The refusals that it has not paused for yet.
+    pauses: AtomicU32,
+    closed: CancellationToken,
+    _counted: Counted,
+}
+
+impl Flow {
+    /// Takes in a new connection, if need be at the cost of another.
+    pub(crate) fn link(&self, source: IpAddr) -> Arc<Link> {
+        let (source, closed) =
+            (Party::stranger(Some(source), &self.hasher), CancellationToken::new());
+        let guest = self.lobby.lock().enter(source.member, closed.clone());
+        let link = Link {
+            lobby: Arc::clone(&self.lobby),
+            guest,
+            claimed: OnceLock::new(),
+            refusals: AtomicU32::new(0),
+            pauses: AtomicU32::new(0),
+            closed,
+            _counted: Counted::among(&self.metrics.connections),
+        };
+        link.has_sent(0);
+        Arc::new(link)
+    }
+}
+
+impl Link {
+    /// Takes it out of the lobby, if `payer` has a credential and room for a connection.
+    pub(super) fn claim(&self, payer: &Payer) -> Result<(), Excess> {
+        if self.claimed.get().is_none() && payer.party.class != Class::Stranger {
+            let loan = payer.tab.as_ref().map(|tab| tab.borrow(Stock::Connections, 1));
+            match loan.transpose() {
+                Ok(loan) => drop(self.claimed.set(loan)),
+                // Another of its requests may have taken the last one for it.
+                Err(_) if self.claimed.get().is_some() => {}
+                Err(excess) => return Err(excess),
+            }
+            self.lobby.lock().leave(self.guest);
+        }
+        Ok(())
+    }
+
+    /// Notes the certificate's holder. If they have no room, the first request is told so.
+    pub(crate) fn belongs_to(&self, payer: &Payer) {
+        let _ = self.claim(payer);
+    }
+
+    pub(crate) fn has_sent(&self, bytes: usize) {
+        if self.claimed.get().is_none() {
+            let mut lobby = self.lobby.lock();
+            lobby.grow(self.guest, bytes as u64);
+            while let Some(closed) = lobby.evict() {
+                closed.cancel();
+            }
+        }
+    }
+
+    pub(super) fn was_refused(&self) {
+        self.pauses.fetch_add(1, Relaxed);
+        if self.claimed.get().is_none() && self.refusals.fetch_add(1, Relaxed) >= REFUSALS_IN_LOBBY
+        {
+            self.close();
+        }
+    }
+
+    /// How long to wait before the next read.
+    pub(crate) fn take_pause(&self) -> Option<Duration> {
+        let pauses = self.pauses.swap(0, Relaxed);
+        (pauses > 0).then(|| LONGEST_PAUSE.min(PAUSE * pauses))
+    }
+
+    pub(super) fn close(&self) {
+        self.closed.cancel();
+    }
+
+    /// Resolves once the connection must be dropped.
+    pub(crate) async fn closed(&self) {
+        self.closed.cancelled().await;
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.lobby.lock().leave(self.guest);
+    }
+}

@@ -1,0 +1,211 @@
+//! What one request has borrowed, and its wait for a seat.
+
+use std::net::{IpAddr, SocketAddr};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{Response, StatusCode};
+use http_body::Body as _;
+use policy::{Identity, Request};
+use tokio::time::{Instant, timeout};
+
+use super::party::{Class, Party};
+use super::tab::{Loan, Tab};
+use super::usage::{Bucket, Excess, Stock};
+use super::{Flow, Link};
+use crate::authentication::Caller;
+use crate::error::{ApiError, Result};
+use crate::limits;
+use crate::reply::Body;
+use crate::request::read_body;
+use crate::storage::Storage;
+
+/// How long a request waits for a seat.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How long it keeps one. By then it is waiting for a node or a webhook, which may itself be
+/// waiting for a seat.
+const SEAT_TIME: Duration = Duration::from_millis(250);
+const LONGEST_RETRY_SECONDS: u64 = 10;
+
+/// Storing this much counts as one more request.
+const STORED_BYTES: usize = 4 << 10;
+/// What a URL grows to once it has been parsed, authorized and noted for the audit log.
+const URL_COPIES: usize = 8;
+/// A caller with this percentage of its unread bytes is not even reading its refusals.
+const DEAF: u64 = 200;
+
+/// Whose share a request draws on. There is no tab for those who are held to none.
+#[derive(Clone, Default)]
+pub(crate) struct Payer {
+    pub(super) party: Party,
+    pub(super) tab: Option<Arc<Tab>>,
+}
+
+impl Payer {
+    /// Charges a write as it will be stored, since a short patch can make a large object.
+    pub(crate) fn stores(&self, bytes: usize, growth_of_events: impl FnOnce() -> usize) {
+        if let Some(tab) = &self.tab {
+            let now = Instant::now();
+            tab.spend(Bucket::Rate, (bytes / STORED_BYTES) as u64, now);
+            tab.spend(Bucket::Events, growth_of_events() as u64, now);
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Watch,
+    List,
+    EventWrite,
+    Other,
+}
+
+pub(crate) struct Ticket<'a> {
+    flow: &'a Flow,
+    link: Option<Arc<Link>>,
+    source: Option<IpAddr>,
+    kind: Kind,
+    payer: Payer,
+    identity: Option<Arc<Identity>>,
+    /// Its place among the open requests, and the bytes of its head.
+    loans: Option<[Loan; 2]>,
+    body: Option<Loan>,
+}
+
+impl<'a> Ticket<'a> {
+    pub(crate) fn new(flow: &'a Flow, head: &mut Parts, request: &Request) -> Self {
+        let is_event = request.resource().is_some_and(|target| {
+            target.resource == "events" && matches!(&*target.group, "" | "events.k8s.io")
+        });
+        let kind = match &*request.verb {
+            "watch" => Kind::Watch,
+            "list" => Kind::List,
+            "create" | "update" | "patch" if is_event => Kind::EventWrite,
+            _ => Kind::Other,
+        };
+        Self {
+            flow,
+            link: head.extensions.remove(),
+            source: head.extensions.get().map(SocketAddr::ip),
+            kind,
+            payer: Payer::default(),
+            identity: None,
+            loans: None,
+            body: None,
+        }
+    }
+
+    /// The kind of caller, for metrics.
+    pub(crate) fn class(&self) -> &'static str {
+        self.payer.party.class.name()
+    }
+
+    /// Charges the request to `caller`, or to its address if its credential was refused.
+    pub(crate) fn admit(
+        &mut self,
+        storage: &Storage,
+        caller: Option<&mut Arc<Caller>>,
+        head: &Parts,
+    ) -> Result<()> {
+        self.payer = self.flow.payer(storage, caller.as_deref().map(Arc::as_ref), self.source);
+        if let Some(caller) = caller.filter(|_| self.payer.tab.is_some()) {
+            self.identity = Some(Arc::clone(&caller.identity));
+            if !head.method.is_safe() {
+                Arc::make_mut(caller).payer = self.payer.clone();
+            }
+        }
+        self.loans = self.borrow(head).map_err(|excess| self.refuse(excess))?;
+        Ok(())
+    }
+
+    fn borrow(&self, head: &Parts) -> Result<Option<[Loan; 2]>, Excess> {
+        self.link.iter().try_for_each(|link| link.claim(&self.payer))?;
+        let Some(tab) = &self.payer.tab else { return Ok(None) };
+        let now = Instant::now();
+        tab.check(Bucket::Rate, now)?;
+        self.check_room(tab)?;
+        let url = head.uri.path_and_query().map_or(0, |url| url.as_str().len());
+        let headers = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+        let bytes = URL_COPIES * url + headers.sum::<usize>();
+        let stock = if self.kind == Kind::Watch { Stock::Watches } else { Stock::Requests };
+        let loans = [tab.borrow(stock, 1)?, tab.borrow(Stock::Sent, bytes as u64)?];
+        tab.spend(Bucket::Rate, 1, now);
+        Ok(Some(loans))
+    }
+
+    /// These are charged afterwards, so the requests ahead in the queue can have used them up.
+    fn check_room(&self, tab: &Tab) -> Result<(), Excess> {
+        if self.kind == Kind::EventWrite {
+            tab.check(Bucket::Events, Instant::now())?;
+        }
+        tab.check_stock(Stock::Unread)
+    }
+
+    /// Reads a body, which is charged in full before it comes. The sender holds no seat meanwhile.
+    pub(crate) async fn read(&mut self, body: Body) -> Result<Bytes> {
+        let most = limits::BODY_BYTES as u64;
+        if let Some(tab) = self.payer.tab.as_ref().filter(|_| !body.is_end_stream()) {
+            let bytes = body.size_hint().upper().map_or(most, |bytes| bytes.min(most));
+            self.body = Some(tab.borrow(Stock::Sent, bytes).map_err(|it| self.refuse(it))?);
+        }
+        read_body(body).await
+    }
+
+    /// Does `work` once it is the caller's turn. Rights may have changed by then.
+    pub(crate) async fn in_turn<T>(
+        &self,
+        mut work: Pin<&mut impl Future<Output = Result<T>>>,
+    ) -> Result<T> {
+        let Some(tab) = &self.payer.tab else { return work.await };
+        let path = self.payer.party.path();
+        let turn = async { (tab.seats.acquire().await, self.flow.seats.take(path).await) };
+        let seats = timeout(PATIENCE, turn).await.map_err(|_| self.refuse(Excess::Queue))?;
+        // Writes wait for the store anyway, and the rest costs no more than queueing it would.
+        if self.kind == Kind::List {
+            seats.1.settle().await;
+        }
+        self.check_room(tab).map_err(|excess| self.refuse(excess))?;
+        if let Ok(done) = timeout(SEAT_TIME, work.as_mut()).await {
+            return done;
+        }
+        drop(seats);
+        work.await
+    }
+
+    /// Hands what has been borrowed to the reply, which gives it back as it is read.
+    pub(crate) fn attach(self, response: Response<Body>) -> Response<Body> {
+        let Some(tab) = self.payer.tab else { return response };
+        let is_listing = matches!(self.kind, Kind::List | Kind::Watch);
+        response.map(|body| self.flow.replies.meter(body, tab, self.loans, is_listing))
+    }
+
+    fn refuse(&self, excess: Excess) -> ApiError {
+        let (limit, what) = excess.words();
+        self.flow.metrics.count_refusal(self.class(), limit);
+        if let Some(link) = &self.link {
+            link.was_refused();
+        }
+        if let Some(tab) = &self.payer.tab {
+            if let Some(link) = self.link.as_ref().filter(|_| tab.is_past(Stock::Unread, DEAF)) {
+                link.close();
+            }
+            // Anyone can be many strangers, and must not fill the log.
+            if let Some(identity) = &self.identity
+                && self.payer.party.class != Class::Stranger
+                && tab.is_notice_due(Instant::now())
+            {
+                let (user, node) = (identity.name.as_str(), identity.host());
+                tracing::warn!(user, node, limit, "answering 429 to a caller that {what}");
+            }
+        }
+        let seconds = match excess {
+            Excess::Empty(_, wait) => LONGEST_RETRY_SECONDS.min(wait.as_secs() + 1),
+            Excess::Full(_) | Excess::Queue => 1,
+        };
+        let message = format!("this caller {what}; try again in {seconds} s");
+        ApiError::new(StatusCode::TOO_MANY_REQUESTS, message).retriable_after(seconds)
+    }
+}
