@@ -64,7 +64,7 @@ async fn a_flood_stops_its_account_on_its_node_whomever_it_impersonates() {
     let (served, refusal) = flood(&hog, 200).await;
     assert!(served >= 10);
     assert_throttled(refusal, "too many requests");
-    flood(&hog.with("impersonate-user", "ann"), 200).await.1.expect(429);
+    assert!(flood(&hog.with("impersonate-user", "ann"), 200).await.0 < 10);
     other.get("/version").await.expect(200);
     api.admin.get("/version").await.expect(200);
     let page = api.admin.get("/metrics").await.bytes;
@@ -86,7 +86,7 @@ async fn bad_credentials_are_throttled_and_shut_out_no_good_one() {
     let api = Api::start_with(|config| config.shares.stranger.rate = just(10)).await;
     let good = api.bearer(&mint(&api.admin, "default", json!({})).await);
     assert_throttled(flood(&api.bearer("junk"), 401).await.1, "too many requests");
-    flood(&api.anonymous(), 200).await.1.expect(429);
+    assert!(flood(&api.anonymous(), 200).await.0 < 10);
     good.get("/version").await.expect(200);
 }
 

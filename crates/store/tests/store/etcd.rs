@@ -107,4 +107,15 @@ async fn of_several_compactors_one_at_a_time_forgets_old_history() {
     let calls = f64::from(etcd.0.calls(0, "Compact"));
     assert!(calls <= 1.0 + began.elapsed().div_duration_f64(interval), "{calls}");
     assert_eq!(store.range(Range::prefix("")).await.unwrap().entries[0].value, "2");
+
+    let vitals = store.vitals().await;
+    assert!(vitals.bytes > Some(0) && vitals.compaction_age.is_none());
+    let compacting = etcd.open("store").await;
+    tokio::spawn(Compactor::new(&compacting, interval).run());
+    let mut last = None;
+    eventually("the age starts over", async || {
+        let age = compacting.vitals().await.compaction_age;
+        std::mem::replace(&mut last, age) > age
+    })
+    .await;
 }
