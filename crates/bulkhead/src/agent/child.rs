@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use tracing::level_filters::LevelFilter;
 
 use super::{Arguments, RUNNING, STOP};
-use crate::{logging, terminal};
+use crate::logging;
 
 /// How long the pipes of a process that has ended may stay open in another's hands.
 const LAST_WORDS: Duration = Duration::from_secs(1);
