@@ -34,6 +34,9 @@ const LONGEST_RETRY_SECONDS: u64 = 10;
 const STORED_BYTES: usize = 4 << 10;
 /// What a URL grows to once it has been parsed, authorized and noted for the audit log.
 const URL_COPIES: usize = 8;
+/// What a watch of more than one name counts as, for a node and its scoped pods. They need few, and
+/// each is woken by every change to its kind.
+const BROAD_WATCH: u64 = 16;
 /// A caller with this percentage of its unread bytes is not even reading its refusals.
 const DEAF: u64 = 200;
 
@@ -68,6 +71,7 @@ pub(crate) struct Ticket<'a> {
     link: Option<Arc<Link>>,
     source: Option<IpAddr>,
     kind: Kind,
+    is_broad_watch: bool,
     payer: Payer,
     identity: Option<Arc<Identity>>,
     /// Its place among the open requests, and the bytes of its head.
@@ -91,6 +95,8 @@ impl<'a> Ticket<'a> {
             link: head.extensions.remove(),
             source: head.extensions.get().map(SocketAddr::ip),
             kind,
+            is_broad_watch: kind == Kind::Watch
+                && request.resource().is_some_and(|target| target.name.is_empty()),
             payer: Payer::default(),
             identity: None,
             loans: None,
@@ -117,11 +123,11 @@ impl<'a> Ticket<'a> {
                 Arc::make_mut(caller).payer = self.payer.clone();
             }
         }
-        self.loans = self.borrow(head).map_err(|excess| self.refuse(excess))?;
+        self.loans = self.borrow(storage, head).map_err(|excess| self.refuse(excess))?;
         Ok(())
     }
 
-    fn borrow(&self, head: &Parts) -> Result<Option<[Loan; 2]>, Excess> {
+    fn borrow(&self, storage: &Storage, head: &Parts) -> Result<Option<[Loan; 2]>, Excess> {
         self.link.iter().try_for_each(|link| link.claim(&self.payer))?;
         let Some(tab) = &self.payer.tab else { return Ok(None) };
         let now = Instant::now();
@@ -131,7 +137,12 @@ impl<'a> Ticket<'a> {
         let headers = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
         let bytes = URL_COPIES * url + headers.sum::<usize>();
         let stock = if self.kind == Kind::Watch { Stock::Watches } else { Stock::Requests };
-        let loans = [tab.borrow(stock, 1)?, tab.borrow(Stock::Sent, bytes as u64)?];
+        let is_confined = |it: &Arc<Identity>| {
+            it.as_node().is_some() || storage.with_policy(|state| state.is_scoped(it))
+        };
+        let is_dear = self.is_broad_watch && self.identity.as_ref().is_some_and(is_confined);
+        let count = if is_dear { BROAD_WATCH } else { 1 };
+        let loans = [tab.borrow(stock, count)?, tab.borrow(Stock::Sent, bytes as u64)?];
         tab.spend(Bucket::Rate, 1, now);
         Ok(Some(loans))
     }

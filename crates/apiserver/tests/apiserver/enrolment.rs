@@ -80,6 +80,19 @@ impl Member {
     }
 }
 
+#[tokio::test]
+async fn a_nodes_share_has_room_for_few_watches_of_a_whole_kind_and_many_of_one_object() {
+    let api = Api::start_with(|config| config.shares.node.watches = 20).await;
+    let (hog, other) = (join(&api, "hog").await.client, join(&api, "other").await.client);
+    let mut open = vec![hog.watch("/api/v1/services", "").await];
+    let second = hog.open("GET", "/api/v1/services?watch=1", bytes::Bytes::new()).await;
+    assert_eq!(second.status(), 429);
+    for _ in 0..4 {
+        open.push(hog.watch(NODES, "fieldSelector=metadata.name%3Dhog").await);
+    }
+    open.push(other.watch("/api/v1/services", "").await);
+}
+
 fn holder(api: &Api, certificate: &Peer) -> Client {
     Client { connection: api.server.connect_certified(certificate.clone()), headers: Vec::new() }
 }
