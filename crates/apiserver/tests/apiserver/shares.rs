@@ -169,7 +169,12 @@ async fn a_caller_that_does_not_read_is_given_no_more_until_it_does() {
     other.get(&path).await.expect(200);
     drop(unsent);
     hog.get(&path).await.expect(200);
-    assert_eq!(hog.names(CONFIG_MAPS).await, ["large"]);
+    // A list that is larger than the share goes on as each piece is let go.
+    let (mut list, mut bytes) = (hog.open("GET", CONFIG_MAPS, Bytes::new()).await.into_body(), 0);
+    while let Some(piece) = list.frame().await {
+        bytes += piece.unwrap().into_data().unwrap().len();
+    }
+    assert!(bytes > 200_000);
 }
 
 #[tokio::test]
