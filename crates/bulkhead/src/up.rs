@@ -91,6 +91,7 @@ async fn up(arguments: &Arguments, manifests: Manifests, log: LevelFilter) -> Re
     config.stock_controllers = arguments.no_controllers;
     config.audit = Some(arguments.access.audit(folder.audit()));
     config.webhook = webhook;
+    config.shares = config.shares.times(arguments.share_scale);
     let candidate = sharing.as_ref().map(|sharing| sharing.id.clone());
     config.sharing = sharing;
     config.endpoint = endpoint.for_pods();
@@ -133,10 +134,17 @@ async fn up(arguments: &Arguments, manifests: Manifests, log: LevelFilter) -> Re
         error = server.failed() => (Stop::LeavePods, Err(error.into())),
     };
     report.abort();
+    server.withdraw();
+    let notice = tokio::time::sleep(Duration::from_secs(arguments.shutdown_delay));
     if let Some(supervisor) = supervisor {
         outcome = outcome.and(stop_node(supervisor, how, &mut signals).await);
     }
     controllers.stop().await;
+    tokio::select! {
+        () = notice, if outcome.is_ok() => {}
+        _ = signals.next(), if outcome.is_ok() => {}
+        else => {}
+    }
     server.stop().await;
     outcome.and(store.close().await.map_err(Into::into))
 }
