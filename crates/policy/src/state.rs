@@ -26,13 +26,14 @@ pub enum Rules {
     /// Bulkhead's.
     #[default]
     Scoped,
-    /// Stock's: there are no NodeScopes, and a node is held by NodeRestriction alone. Only what a
-    /// node can gain by that is modelled, not its wider reads or its mirror pods.
+    /// Stock's: there are no NodeScopes, a node is held by NodeRestriction alone, and anonymous
+    /// callers can have roles. Only what a node can gain by that is modelled, not its wider reads
+    /// or its mirror pods.
     Stock,
 }
 
 impl Rules {
-    /// Whether a pod's node may have its Secrets and its token.
+    /// Whether a node may have the Secrets and the token of a pod, or the Secrets of a volume.
     pub(crate) fn serve(self, is_finished: bool) -> bool {
         !is_finished || self == Self::Stock
     }
@@ -102,7 +103,7 @@ impl State {
             (rbac::GROUP, "rolebindings" | "clusterrolebindings") => {
                 self.rbac.set_binding(namespace, name, object)
             }
-            other => return self.nodes.apply(other, name, object),
+            other => return self.nodes.apply(self.rules, other, name, object),
         };
         if replaced { Narrowed::Anyone } else { Narrowed::Nobody }
     }

@@ -28,6 +28,9 @@ pub(crate) trait Planner {
     /// The first `most` things that are left to do, with at most one action for each object.
     fn plan(&self, most: usize) -> Vec<(Key, Self::Action)>;
 
+    /// How many objects a whole plan would weigh.
+    fn waiting(&self) -> usize;
+
     /// Notes that an action succeeded, so that the next plan need not wait for the watch to say so.
     fn record(&mut self, key: Key, action: Self::Action);
 }
@@ -40,6 +43,7 @@ pub(crate) async fn run<P: Planner, F: Future<Output = Result<(), Failure>>>(
     apply: impl Fn(Key, P::Action) -> F,
 ) {
     let mut retries = HashMap::<Key, Backoff>::new();
+    let mut backlog = api.backlog();
     loop {
         while let Some(update) = updates.next().now_or_never() {
             let Some(update) = update else { return };
@@ -51,6 +55,7 @@ pub(crate) async fn run<P: Planner, F: Future<Output = Result<(), Failure>>>(
         let most = ROUND + retries.len();
         let plan = planner.plan(most);
         let is_cut_short = plan.len() == most;
+        backlog.set(if is_cut_short { planner.waiting() } else { plan.len() });
         for (key, action) in plan {
             let retry = retries.remove_entry(&key);
             if retry.as_ref().is_none_or(|(_, backoff)| backoff.until() <= now) && due.len() < ROUND
@@ -131,6 +136,10 @@ mod tests {
             self.0.iter().take(most).map(|key| (key.clone(), "do")).collect()
         }
 
+        fn waiting(&self) -> usize {
+            self.0.len()
+        }
+
         fn record(&mut self, key: Key, _: &'static str) {
             self.0.remove(&key);
         }
@@ -148,7 +157,13 @@ mod tests {
         };
         type Reply = Result<http::Response<kube::client::Body>, std::convert::Infallible>;
         let client = kube::Client::new(tower::service_fn(|_| std::future::pending::<Reply>()), "");
-        let api = Api::new(client, "chores", mpsc::channel(1).0, mpsc::channel(1).0);
+        let api = Api::new(
+            client,
+            "chores",
+            mpsc::channel(1).0,
+            mpsc::channel(1).0,
+            crate::Queues::default(),
+        );
         tokio::spawn(async move { run(&api, Chores(BTreeSet::new()), updates, apply).await });
         let (mut failures, mut done) = (0, BTreeSet::new());
         while failures < 3 || done.len() < 2 * ROUND - 1 {

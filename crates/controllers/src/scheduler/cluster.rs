@@ -151,6 +151,10 @@ impl Planner for Cluster {
         plan::plan(self, most)
     }
 
+    fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
     fn record(&mut self, key: Key, action: Action) {
         let Some(mut pod) = self.waiting.remove(&key) else { return };
         match action.verdict {

@@ -38,7 +38,13 @@ async fn follow(script: Vec<(&'static str, (u16, String))>, count: usize) -> (Ve
         async move { Ok::<_, Infallible>(Response::builder().status(code).body(body).unwrap()) }
     });
     let (denials, denied) = mpsc::channel(8);
-    let api = Api::new(kube::Client::new(server, ""), "tester", denials, mpsc::channel(1).0);
+    let api = Api::new(
+        kube::Client::new(server, ""),
+        "tester",
+        denials,
+        mpsc::channel(1).0,
+        crate::Queues::default(),
+    );
     let node = |pod: &Value| Some(pod.text("/spec/nodeName").to_owned());
     let updates = api.watch_outline(Resource::PODS, "a=b", &Outline::of(&["/spec"]), node);
     let described = updates.take(count).map(|update| match update {
