@@ -9,7 +9,7 @@ use http::{HeaderMap, Response, StatusCode};
 use serde_json::json;
 
 pub use self::health::Pending;
-pub(crate) use self::health::{Readiness, serve_without_store};
+pub(crate) use self::health::{Readiness, probed, serve_without_store};
 use crate::error::{ApiError, Result};
 use crate::metrics;
 use crate::reply::{self, Body};

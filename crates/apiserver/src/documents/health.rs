@@ -79,16 +79,20 @@ pub(super) fn serve(
     Ok(report(server, path, &checks, query))
 }
 
+/// The path's name, if the request is for one of the three that anyone may ask.
+pub(crate) fn probed(request: &Request) -> Option<&str> {
+    let Target::Path(path) = &request.target else { return None };
+    let path = path.strip_prefix('/')?;
+    (request.verb == "get" && matches!(path, "healthz" | "livez" | "readyz")).then_some(path)
+}
+
 /// Without the store no credential can be checked, so only what anyone may ask is answered.
 pub(crate) fn serve_without_store(
     server: &Shared,
     request: &Request,
     query: &Query,
 ) -> Option<Response<Body>> {
-    let Target::Path(path) = &request.target else { return None };
-    let path = path.strip_prefix('/')?;
-    (request.verb == "get" && matches!(path, "healthz" | "livez" | "readyz"))
-        .then(|| report(server, path, &checks(server, path, false), query))
+    probed(request).map(|path| report(server, path, &checks(server, path, false), query))
 }
 
 fn report(server: &Shared, path: &str, checks: &[Check], query: &Query) -> Response<Body> {

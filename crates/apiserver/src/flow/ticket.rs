@@ -18,10 +18,10 @@ use super::usage::{Bucket, Excess, Stock};
 use super::{Flow, Link};
 use crate::authentication::Caller;
 use crate::error::{ApiError, Result};
-use crate::limits;
 use crate::reply::Body;
 use crate::request::read_body;
 use crate::storage::Storage;
+use crate::{documents, limits};
 
 /// How long a request waits for a seat.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -63,6 +63,7 @@ enum Kind {
     Watch,
     List,
     EventWrite,
+    Probe,
     Other,
 }
 
@@ -88,6 +89,7 @@ impl<'a> Ticket<'a> {
             "watch" => Kind::Watch,
             "list" => Kind::List,
             "create" | "update" | "patch" if is_event => Kind::EventWrite,
+            _ if documents::probed(request).is_some() => Kind::Probe,
             _ => Kind::Other,
         };
         Self {
@@ -123,7 +125,15 @@ impl<'a> Ticket<'a> {
                 Arc::make_mut(caller).payer = self.payer.clone();
             }
         }
-        self.loans = self.borrow(storage, head).map_err(|excess| self.refuse(excess))?;
+        match self.borrow(storage, head) {
+            Ok(loans) => self.loans = loans,
+            // A load balancer has the address of all its clients, and takes a 429 for an outage.
+            // The answer costs no more than the refusal would.
+            Err(_) if self.kind == Kind::Probe && self.payer.party.class == Class::Stranger => {
+                self.slow_down();
+            }
+            Err(excess) => return Err(self.refuse(excess)),
+        }
         Ok(())
     }
 
@@ -193,24 +203,25 @@ impl<'a> Ticket<'a> {
         response.map(|body| self.flow.replies.meter(body, tab, self.loans, is_listing))
     }
 
+    fn slow_down(&self) {
+        let Some(link) = &self.link else { return };
+        link.was_refused();
+        if self.payer.tab.as_ref().is_some_and(|tab| tab.is_past(Stock::Unread, DEAF)) {
+            link.close();
+        }
+    }
+
     fn refuse(&self, excess: Excess) -> ApiError {
         let (limit, what) = excess.words();
         self.flow.metrics.count_refusal(self.class(), limit);
-        if let Some(link) = &self.link {
-            link.was_refused();
-        }
-        if let Some(tab) = &self.payer.tab {
-            if let Some(link) = self.link.as_ref().filter(|_| tab.is_past(Stock::Unread, DEAF)) {
-                link.close();
-            }
-            // Anyone can be many strangers, and must not fill the log.
-            if let Some(identity) = &self.identity
-                && self.payer.party.class != Class::Stranger
-                && tab.is_notice_due(Instant::now())
-            {
-                let (user, node) = (identity.name.as_str(), identity.host());
-                tracing::warn!(user, node, limit, "answering 429 to a caller that {what}");
-            }
+        self.slow_down();
+        // Anyone can be many strangers, and must not fill the log.
+        if let (Some(tab), Some(identity)) = (&self.payer.tab, &self.identity)
+            && self.payer.party.class != Class::Stranger
+            && tab.is_notice_due(Instant::now())
+        {
+            let (user, node) = (identity.name.as_str(), identity.host());
+            tracing::warn!(user, node, limit, "answering 429 to a caller that {what}");
         }
         let seconds = match excess {
             Excess::Empty(_, wait) => LONGEST_RETRY_SECONDS.min(wait.as_secs() + 1),

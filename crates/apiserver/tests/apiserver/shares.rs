@@ -91,6 +91,17 @@ async fn bad_credentials_are_throttled_and_shut_out_no_good_one() {
 }
 
 #[tokio::test]
+async fn an_address_that_has_used_up_its_share_still_gets_health_checks() {
+    let api = Api::start_with(|config| config.shares.stranger.requests = 0).await;
+    for path in ["/healthz", "/livez", "/readyz?verbose"] {
+        api.anonymous().get(path).await.expect(200);
+    }
+    for path in ["/version", "/readyz/ping"] {
+        assert_throttled(api.anonymous().get(path).await, "too many requests open");
+    }
+}
+
+#[tokio::test]
 async fn whoever_may_do_everything_has_no_share_unless_a_node_holds_their_token() {
     let api = Api::start_with(|config| {
         (config.shares.user.watches, config.shares.pod.watches) = (0, 0);
