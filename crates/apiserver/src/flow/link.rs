@@ -22,6 +22,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// After this many refusals, a connection in the lobby is closed. Another takes a handshake, which
 /// waits for its address's turn.
 const REFUSALS_IN_LOBBY: u32 = 16;
+/// About what the server keeps for a request, which HTTP/2 can make in a few bytes.
+const REQUEST_BYTES: usize = 8 << 10;
 
 pub(crate) struct Link {
     lobby: Arc<Mutex<Lobby<CancellationToken>>>,
@@ -86,6 +88,18 @@ impl Link {
         }
     }
 
+    /// Counts a request that is on no tab yet. While the store is away, none gets onto one.
+    pub(super) fn has_asked(&self) {
+        self.has_sent(REQUEST_BYTES);
+    }
+
+    /// Undoes one [`has_asked`](Self::has_asked).
+    pub(super) fn has_found_payer(&self) {
+        if self.claimed.get().is_none() {
+            self.lobby.lock().shrink(self.guest, REQUEST_BYTES as u64);
+        }
+    }
+
     pub(super) fn was_refused(&self) {
         self.pauses.fetch_add(1, Relaxed);
         if self.claimed.get().is_none() && self.refusals.fetch_add(1, Relaxed) >= REFUSALS_IN_LOBBY
@@ -113,5 +127,27 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         self.lobby.lock().leave(self.guest);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flow::Shares;
+    use crate::metrics::FlowMetrics;
+
+    #[test]
+    fn requests_take_room_in_the_lobby_until_someone_pays_for_them() {
+        for is_paid in [true, false] {
+            let shares = Shares { lobby_bytes: 64 << 10, ..Shares::default() };
+            let link = Flow::new(shares, FlowMetrics::default()).link(IpAddr::from([192, 0, 2, 1]));
+            for _ in 0..100 {
+                link.has_asked();
+                if is_paid {
+                    link.has_found_payer();
+                }
+            }
+            assert_eq!(link.closed.is_cancelled(), !is_paid);
+        }
     }
 }

@@ -57,6 +57,17 @@ impl<T> Lobby<T> {
         }
     }
 
+    /// Takes back what [`grow`](Self::grow) has counted.
+    pub(super) fn shrink(&mut self, guest: Guest, bytes: u64) {
+        if let Some(source) = self.sources.get_mut(&guest.source)
+            && let Some((own, _)) = source.guests.get_mut(&guest.arrival)
+        {
+            *own -= bytes;
+            source.taken -= bytes;
+            self.taken -= bytes;
+        }
+    }
+
     pub(super) fn leave(&mut self, guest: Guest) -> Option<T> {
         let source = self.sources.get_mut(&guest.source)?;
         let (bytes, closer) = source.guests.remove(&guest.arrival)?;

@@ -92,9 +92,13 @@ impl<'a> Ticket<'a> {
             _ if documents::probed(request).is_some() => Kind::Probe,
             _ => Kind::Other,
         };
+        let link = head.extensions.remove::<Arc<Link>>();
+        if let Some(link) = &link {
+            link.has_asked();
+        }
         Self {
             flow,
-            link: head.extensions.remove(),
+            link,
             source: head.extensions.get().map(SocketAddr::ip),
             kind,
             is_broad_watch: kind == Kind::Watch
@@ -119,6 +123,9 @@ impl<'a> Ticket<'a> {
         head: &Parts,
     ) -> Result<()> {
         self.payer = self.flow.payer(storage, caller.as_deref().map(Arc::as_ref), self.source);
+        if let Some(link) = &self.link {
+            link.has_found_payer();
+        }
         if let Some(caller) = caller.filter(|_| self.payer.tab.is_some()) {
             self.identity = Some(Arc::clone(&caller.identity));
             if !head.method.is_safe() {
