@@ -102,7 +102,7 @@ impl Shares {
 
 impl Share {
     pub(super) fn of_household(&self) -> Self {
-        self.times(HOUSEHOLD_SHARES)
+        Self { seats: self.seats.saturating_mul(HOUSEHOLD_SHARES), ..self.times(HOUSEHOLD_SHARES) }
     }
 
     /// Seats stay as they are: the server has no more of them.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use super::party::Party;
@@ -51,7 +51,7 @@ pub(super) struct Tab {
     usage: Mutex<Usage>,
     /// It is charged for everything too.
     household: Option<Arc<Tab>>,
-    pub(super) seats: Semaphore,
+    seats: Semaphore,
     drained: Notify,
     next_notice: Mutex<Instant>,
 }
@@ -66,6 +66,13 @@ pub(super) struct Loan {
 impl Tab {
     fn and_household(&self) -> impl Iterator<Item = &Self> {
         iter::once(self).chain(self.household.as_deref())
+    }
+
+    /// Waits for one of its own seats, and then for one of its household's.
+    pub(super) async fn take_seats(&self) -> [Option<SemaphorePermit<'_>>; 2] {
+        let own = self.seats.acquire().await.ok();
+        let Some(household) = &self.household else { return [own, None] };
+        [own, household.seats.acquire().await.ok()]
     }
 
     pub(super) fn check(&self, bucket: Bucket, now: Instant) -> Result<(), Excess> {
@@ -138,6 +145,8 @@ impl Drop for Loan {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
     use crate::flow::Shares;
 
@@ -158,6 +167,19 @@ mod tests {
         assert!(watch(8, 1).is_some());
         loans.remove(0);
         assert!(watch(7, 5).is_some());
+    }
+
+    #[test]
+    fn many_accounts_bring_a_household_no_more_seats_than_four() {
+        let (mut tabs, now) = (Tabs::default(), Instant::now());
+        let share = Share { seats: 1, ..Shares::default().pod };
+        let callers = [(7, 1), (7, 1), (7, 2), (7, 3), (7, 4), (7, 5), (8, 1)]
+            .map(|(household, member)| tabs.open(party(Some(household), member), &share, now));
+        let mut seats: Vec<_> = callers.iter().map(|tab| tab.take_seats().now_or_never()).collect();
+        let granted: Vec<_> = seats.iter().map(Option::is_some).collect();
+        assert_eq!(granted, [true, false, true, true, true, false, true]);
+        seats.remove(0);
+        assert!(callers[5].take_seats().now_or_never().is_some());
     }
 
     #[test]

@@ -189,7 +189,7 @@ impl<'a> Ticket<'a> {
     ) -> Result<T> {
         let Some(tab) = &self.payer.tab else { return work.await };
         let path = self.payer.party.path();
-        let turn = async { (tab.seats.acquire().await, self.flow.seats.take(path).await) };
+        let turn = async { (tab.take_seats().await, self.flow.seats.take(path).await) };
         let seats = timeout(PATIENCE, turn).await.map_err(|_| self.refuse(Excess::Queue))?;
         // Writes wait for the store anyway, and the rest costs no more than queueing it would.
         if self.kind == Kind::List {
