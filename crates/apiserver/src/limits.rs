@@ -29,7 +29,8 @@ pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const HEADER_BYTES: u32 = 64 << 10;
 
 /// Streams on one HTTP/2 connection. A node has a watch for each Secret and ConfigMap of its pods.
-pub(crate) const STREAMS: u32 = 4096;
+/// An agent has one connection, so its share of watches must leave room there for its heartbeat.
+pub(crate) const STREAMS: u32 = 8192 + 1024;
 
 /// The text in one reply's `Warning` headers.
 pub(crate) const WARNING_BYTES: usize = 4 << 10;

@@ -122,3 +122,13 @@ impl Share {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nodes_watches_cannot_fill_its_connection() {
+        assert!(Shares::default().node.watches < u64::from(crate::limits::STREAMS));
+    }
+}
