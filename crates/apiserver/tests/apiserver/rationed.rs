@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
+use futures::StreamExt;
 use store::{Error, Outcome, Page, Range, Revision, Store, Txn, Watch};
 use tokio::sync::{Mutex, Notify};
 
@@ -11,15 +12,18 @@ use tokio::sync::{Mutex, Notify};
 pub(crate) struct Rationed {
     inner: Arc<dyn Store>,
     pub(crate) commits: AtomicUsize,
+    /// Once these have been used up, a new watch never hears anything.
+    pub(crate) watches: AtomicUsize,
     pub(crate) gate: Mutex<()>,
-    /// Told of each commit that has to wait.
+    /// Told of each commit or watch that has to wait.
     pub(crate) waiting: Notify,
 }
 
 impl Rationed {
     pub(crate) fn new(inner: &Arc<dyn Store>, commits: usize) -> Arc<Self> {
         let (inner, commits) = (Arc::clone(inner), commits.into());
-        Arc::new(Self { inner, commits, gate: Mutex::default(), waiting: Notify::new() })
+        let watches = AtomicUsize::new(usize::MAX);
+        Arc::new(Self { inner, commits, watches, gate: Mutex::default(), waiting: Notify::new() })
     }
 }
 
@@ -41,6 +45,12 @@ impl Store for Rationed {
     }
 
     async fn watch(&self, prefix: Bytes, after: Revision) -> Result<Watch, Error> {
+        let left =
+            self.watches.try_update(Ordering::SeqCst, Ordering::SeqCst, |n| n.checked_sub(1));
+        if left.is_err() {
+            self.waiting.notify_one();
+            return Ok(futures::stream::pending().boxed());
+        }
         self.inner.watch(prefix, after).await
     }
 

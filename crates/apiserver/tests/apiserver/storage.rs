@@ -1,9 +1,13 @@
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use objects::meta::Meta;
 use serde_json::json;
 use store::{Entry, Range, Txn};
 
 use crate::api::{Api, CONFIG_MAPS, RBAC, SECRETS, named};
+use crate::rationed::Rationed;
 
 async fn entry(api: &Api, key: &'static str) -> Entry {
     api.store.range(Range::prefix(key)).await.unwrap().entries.remove(0)
@@ -41,6 +45,29 @@ async fn after_a_restart_only_the_watches_that_missed_nothing_resume() {
     let from = format!("resourceVersion={}", seen.resource_version());
     api.admin.watch(SECRETS, &from).await.expect("ADDED b").await;
     api.admin.watch(CONFIG_MAPS, &from).await.expect_end(410).await;
+}
+
+#[tokio::test]
+async fn a_store_that_withholds_its_history_does_not_keep_the_server_from_starting() {
+    let api = Api::start().await;
+    let seen = api.admin.create(SECRETS, &named("a")).await;
+    api.admin.create(CONFIG_MAPS, &named("b")).await;
+
+    let opening = Api::open(api.stop().await, |config| {
+        let rationed = Rationed::new(&config.store, usize::MAX);
+        // The first is the feed's.
+        rationed.watches.store(1, Ordering::SeqCst);
+        config.store = rationed.clone();
+        tokio::spawn(async move {
+            rationed.waiting.notified().await;
+            tokio::time::pause();
+            tokio::time::advance(Duration::from_secs(60)).await;
+            tokio::time::resume();
+        });
+    });
+    let api = opening.await.unwrap();
+    let from = format!("resourceVersion={}", seen.resource_version());
+    api.admin.watch(SECRETS, &from).await.expect_end(410).await;
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@
 //! commits are looked at: their events are not served, and a watch that needs one gets 410.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use futures::StreamExt;
 use store::{Error, Range, Revision};
@@ -18,6 +19,9 @@ const FEWEST_COMMITS: u64 = 1000;
 
 /// How many changes are read again to see whether they show in an excerpt.
 const MOST_COMPARED: usize = 5000;
+
+/// A watch of etcd waits out any outage, and the server can start without this.
+const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 struct Recent {
@@ -36,10 +40,14 @@ impl Storage {
         };
         let commits = FEWEST_COMMITS.max(objects / OBJECTS_PER_COMMIT);
         let horizon = Revision(loaded.0.saturating_sub(commits).max(1));
-        let outcome = match self.recall_between(horizon, loaded).await {
-            Err(Error::Compacted { oldest, .. }) => self.recall_between(oldest, loaded).await,
-            outcome => outcome,
+        let attempts = async {
+            match self.recall_between(horizon, loaded).await {
+                Err(Error::Compacted { oldest, .. }) => self.recall_between(oldest, loaded).await,
+                outcome => outcome,
+            }
         };
+        let outcome = tokio::time::timeout(PATIENCE, attempts).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(Error::Unavailable("it is too slow".into())));
         if let Err(error) = outcome {
             tracing::debug!("no watch from before the start can resume: {error}");
         }
