@@ -102,7 +102,7 @@ impl Shares {
 
 impl Share {
     pub(super) fn of_household(&self) -> Self {
-        self.times(HOUSEHOLD_SHARES)
+        Self { seats: self.seats.saturating_mul(HOUSEHOLD_SHARES), ..self.times(HOUSEHOLD_SHARES) }
     }
 
     /// Seats stay as they are: the server has no more of them.
@@ -120,5 +120,15 @@ impl Share {
             sent_bytes: more(self.sent_bytes),
             unread_bytes: more(self.unread_bytes),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nodes_watches_cannot_fill_its_connection() {
+        assert!(Shares::default().node.watches < u64::from(crate::limits::STREAMS));
     }
 }

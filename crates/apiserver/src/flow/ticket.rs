@@ -18,10 +18,10 @@ use super::usage::{Bucket, Excess, Stock};
 use super::{Flow, Link};
 use crate::authentication::Caller;
 use crate::error::{ApiError, Result};
-use crate::limits;
 use crate::reply::Body;
 use crate::request::read_body;
 use crate::storage::Storage;
+use crate::{documents, limits};
 
 /// How long a request waits for a seat.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -63,6 +63,7 @@ enum Kind {
     Watch,
     List,
     EventWrite,
+    Probe,
     Other,
 }
 
@@ -88,11 +89,16 @@ impl<'a> Ticket<'a> {
             "watch" => Kind::Watch,
             "list" => Kind::List,
             "create" | "update" | "patch" if is_event => Kind::EventWrite,
+            _ if documents::probed(request).is_some() => Kind::Probe,
             _ => Kind::Other,
         };
+        let link = head.extensions.remove::<Arc<Link>>();
+        if let Some(link) = &link {
+            link.has_asked();
+        }
         Self {
             flow,
-            link: head.extensions.remove(),
+            link,
             source: head.extensions.get().map(SocketAddr::ip),
             kind,
             is_broad_watch: kind == Kind::Watch
@@ -117,13 +123,24 @@ impl<'a> Ticket<'a> {
         head: &Parts,
     ) -> Result<()> {
         self.payer = self.flow.payer(storage, caller.as_deref().map(Arc::as_ref), self.source);
+        if let Some(link) = &self.link {
+            link.has_found_payer();
+        }
         if let Some(caller) = caller.filter(|_| self.payer.tab.is_some()) {
             self.identity = Some(Arc::clone(&caller.identity));
             if !head.method.is_safe() {
                 Arc::make_mut(caller).payer = self.payer.clone();
             }
         }
-        self.loans = self.borrow(storage, head).map_err(|excess| self.refuse(excess))?;
+        match self.borrow(storage, head) {
+            Ok(loans) => self.loans = loans,
+            // A load balancer has the address of all its clients, and takes a 429 for an outage.
+            // The answer costs no more than the refusal would.
+            Err(_) if self.kind == Kind::Probe && self.payer.party.class == Class::Stranger => {
+                self.slow_down();
+            }
+            Err(excess) => return Err(self.refuse(excess)),
+        }
         Ok(())
     }
 
@@ -172,7 +189,7 @@ impl<'a> Ticket<'a> {
     ) -> Result<T> {
         let Some(tab) = &self.payer.tab else { return work.await };
         let path = self.payer.party.path();
-        let turn = async { (tab.seats.acquire().await, self.flow.seats.take(path).await) };
+        let turn = async { (tab.take_seats().await, self.flow.seats.take(path).await) };
         let seats = timeout(PATIENCE, turn).await.map_err(|_| self.refuse(Excess::Queue))?;
         // Writes wait for the store anyway, and the rest costs no more than queueing it would.
         if self.kind == Kind::List {
@@ -193,24 +210,25 @@ impl<'a> Ticket<'a> {
         response.map(|body| self.flow.replies.meter(body, tab, self.loans, is_listing))
     }
 
+    fn slow_down(&self) {
+        let Some(link) = &self.link else { return };
+        link.was_refused();
+        if self.payer.tab.as_ref().is_some_and(|tab| tab.is_past(Stock::Unread, DEAF)) {
+            link.close();
+        }
+    }
+
     fn refuse(&self, excess: Excess) -> ApiError {
         let (limit, what) = excess.words();
         self.flow.metrics.count_refusal(self.class(), limit);
-        if let Some(link) = &self.link {
-            link.was_refused();
-        }
-        if let Some(tab) = &self.payer.tab {
-            if let Some(link) = self.link.as_ref().filter(|_| tab.is_past(Stock::Unread, DEAF)) {
-                link.close();
-            }
-            // Anyone can be many strangers, and must not fill the log.
-            if let Some(identity) = &self.identity
-                && self.payer.party.class != Class::Stranger
-                && tab.is_notice_due(Instant::now())
-            {
-                let (user, node) = (identity.name.as_str(), identity.host());
-                tracing::warn!(user, node, limit, "answering 429 to a caller that {what}");
-            }
+        self.slow_down();
+        // Anyone can be many strangers, and must not fill the log.
+        if let (Some(tab), Some(identity)) = (&self.payer.tab, &self.identity)
+            && self.payer.party.class != Class::Stranger
+            && tab.is_notice_due(Instant::now())
+        {
+            let (user, node) = (identity.name.as_str(), identity.host());
+            tracing::warn!(user, node, limit, "answering 429 to a caller that {what}");
         }
         let seconds = match excess {
             Excess::Empty(_, wait) => LONGEST_RETRY_SECONDS.min(wait.as_secs() + 1),
