@@ -49,11 +49,22 @@ impl Conditions {
         if self.0.is_empty() {
             return Ok(true);
         }
-        let mut context = expression::context();
-        if self.refer_to("authorizer") {
-            authorizer::add_to(&mut context, request, storage, identity)?;
-        }
-        self.evaluate(context, request)
+        self.hold_in(request, || {
+            let mut context = expression::context();
+            if self.refer_to("authorizer") {
+                authorizer::add_to(&mut context, request, storage, identity)?;
+            }
+            Ok(context)
+        })
+    }
+
+    fn hold_in(
+        &self,
+        request: &Value,
+        context: impl FnOnce() -> Result<Context<'static, 'static>, String> + Send,
+    ) -> Result<bool, String> {
+        expression::with_room(|| self.evaluate(context()?, request))
+            .unwrap_or_else(|| Err("the conditions could not be evaluated".to_owned()))
     }
 
     fn evaluate(&self, mut context: Context, request: &Value) -> Result<bool, String> {

@@ -11,8 +11,8 @@ use super::{authorizer, meter};
 const LONGEST: usize = 16 << 10;
 const DEEPEST: u16 = 32;
 
-/// The parser takes much stack for each level, and a worker has little.
-const PARSER_STACK: usize = 16 << 20;
+/// Parsing and evaluation take much stack for each level, and a worker has little.
+const STACK: usize = 16 << 20;
 
 /// The functions that may be called, apart from operators and the authorizer's. Each costs no more
 /// than its operands' sizes, or is known to the [`meter`].
@@ -55,6 +55,11 @@ impl Expression {
         if source.len() > LONGEST {
             return Err(Fault::Unserved(format!("is longer than {LONGEST} bytes")));
         }
+        with_room(|| Self::build(source))
+            .unwrap_or_else(|| Err(Fault::Unserved("stops the parser".to_owned())))
+    }
+
+    fn build(source: &str) -> Result<Self, Fault> {
         let mut tree = parse(source)?;
         let references = tree.references();
         let is_served = |name: &&str| {
@@ -97,20 +102,19 @@ impl Expression {
 }
 
 fn parse(source: &str) -> Result<IdedExpr, Fault> {
-    let parse = || {
-        let parser = ENVIRONMENT.parser().max_recursion_depth(DEEPEST);
-        parser.parse(source).map_err(|failure| match failure.errors.first() {
-            Some(error) if error.msg.to_lowercase().contains("recursion") => {
-                Fault::Unserved("nests too deeply".to_owned())
-            }
-            Some(error) => {
-                Fault::Invalid(format!("{}:{}: {}", error.pos.0, error.pos.1, error.msg))
-            }
-            None => Fault::Invalid("it is not CEL".to_owned()),
-        })
-    };
-    let parsed = thread::scope(|scope| {
-        thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, parse).ok()?.join().ok()
-    });
-    parsed.unwrap_or_else(|| Err(Fault::Unserved("stops the parser".to_owned())))
+    let parser = ENVIRONMENT.parser().max_recursion_depth(DEEPEST);
+    parser.parse(source).map_err(|failure| match failure.errors.first() {
+        Some(error) if error.msg.to_lowercase().contains("recursion") => {
+            Fault::Unserved("nests too deeply".to_owned())
+        }
+        Some(error) => Fault::Invalid(format!("{}:{}: {}", error.pos.0, error.pos.1, error.msg)),
+        None => Fault::Invalid("it is not CEL".to_owned()),
+    })
+}
+
+/// Does `work` on a thread with a large stack. Gives nothing if it panics, or no thread starts.
+pub(super) fn with_room<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    thread::scope(|scope| {
+        thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work).ok()?.join().ok()
+    })
 }

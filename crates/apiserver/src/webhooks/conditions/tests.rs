@@ -9,7 +9,7 @@ fn evaluate(sources: &[&str]) -> Result<bool, String> {
     });
     let request = json!({"object": object, "oldObject": null, "userInfo": {"groups": ["ops"]}});
     let listed = Vec::from_iter(sources.iter().map(|it| json!({"name": "c", "expression": it})));
-    Conditions::read(&listed).evaluate(expression::context(), &request)
+    Conditions::read(&listed).hold_in(&request, || Ok(expression::context()))
 }
 
 #[test]
@@ -78,4 +78,12 @@ fn no_depth_overflows_a_workers_stack() {
     });
     let outcomes = Vec::from_iter(outcomes);
     assert!(outcomes[15] && !outcomes[46]);
+}
+
+#[test]
+fn the_longest_chains_are_refused_and_overflow_no_stack() {
+    for (start, link) in [("1", "+1"), ("object", ".a"), ("object", "[0]"), ("1", "?1:1")] {
+        let source = format!("{start}{} == 1", link.repeat(16_000 / link.len()));
+        assert!(evaluate(&[&source]).unwrap_err().contains("nests too deeply"), "{link}");
+    }
 }
