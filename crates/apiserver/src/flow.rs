@@ -4,12 +4,14 @@
 //! against that, and a request's [`ticket`] is what it has borrowed there, until its [`reply`] has
 //! been read. Work is done from one of the [`seats`], which are handed on in [`fair`] turns.
 //! A connection is a [`link`], and waits in the [`lobby`] until it has shown whose it is.
+//! In the [`rush`] after a start, nodes go before the controllers.
 
 mod fair;
 mod link;
 mod lobby;
 mod party;
 mod reply;
+mod rush;
 mod seats;
 mod share;
 mod tab;
@@ -27,6 +29,7 @@ pub(crate) use self::link::Link;
 use self::lobby::Lobby;
 use self::party::Party;
 use self::reply::Replies;
+use self::rush::Rush;
 use self::seats::{Order, Seat, Seats};
 pub use self::share::{Pace, Share, Shares};
 use self::tab::Tabs;
@@ -49,6 +52,7 @@ pub(crate) struct Flow {
     handshakes: Seats,
     lobby: Arc<Mutex<Lobby<tokio_util::sync::CancellationToken>>>,
     replies: Replies,
+    rush: Rush,
     metrics: FlowMetrics,
 }
 
@@ -64,6 +68,7 @@ impl Flow {
             // In a herd, the oldest are the likeliest to have given up.
             handshakes: Seats::new(HANDSHAKE_SEATS, Order::NewestFirst),
             replies: Replies::default(),
+            rush: Rush::new(),
             metrics,
         }
     }

@@ -74,7 +74,11 @@ async fn answer(
     ticket: &mut Ticket<'_>,
     warnings: Warnings,
 ) -> Result<Response<Body>> {
-    if let Err(error) = server.storage.barrier().await {
+    let waiting =
+        server.sharing.as_ref().map(|_| ticket.wait_for_store(&asked.head)).transpose()?;
+    let barrier = server.storage.barrier().await;
+    drop(waiting);
+    if let Err(error) = barrier {
         return documents::serve_without_store(server, &asked.route.request, &asked.query)
             .ok_or(error);
     }
@@ -129,6 +133,7 @@ async fn serve(
         return commands::streams::serve(call, head.extensions.remove()).await;
     }
     let body = ticket.read(body).await?;
+    ticket.give_way(|| call.access.is_crowded()).await;
     ticket.in_turn(pin!(run(call, &body))).await
 }
 

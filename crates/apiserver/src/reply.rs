@@ -34,7 +34,9 @@ pub(crate) fn encode(document: &impl Serialize) -> Vec<u8> {
 
 /// Reads back what [`encode`] wrote.
 pub(crate) fn decode(json: &[u8]) -> Value {
-    serde_json::from_slice(json).expect("the server encoded these bytes itself")
+    // Checking the whole for UTF-8 costs less than checking each string.
+    let document = str::from_utf8(json).ok().and_then(|json| serde_json::from_str(json).ok());
+    document.expect("the server encoded these bytes itself")
 }
 
 pub(crate) fn whole(

@@ -85,8 +85,6 @@ impl Config {
 pub enum Error {
     #[error(transparent)]
     Feed(#[from] FeedError),
-    #[error("the server's feed from its store hit a bug")]
-    FeedPanicked,
     #[error("cannot install {object}: {reason}")]
     Install { object: String, reason: String },
     #[error(
@@ -248,7 +246,7 @@ impl Server {
 
     /// Resolves if the server loses its store. It must then be stopped, since its cache goes stale.
     pub async fn failed(&mut self) -> Error {
-        (&mut self.feed).await.map_or(Error::FeedPanicked, Error::Feed)
+        (&mut self.feed).await.unwrap_or(FeedError::Panicked).into()
     }
 
     /// Ends watches, stops listening, and gives requests in flight a moment to finish.

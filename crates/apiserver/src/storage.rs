@@ -1,6 +1,6 @@
 //! The only module that touches the store, and it demands a permit.
 //!
-//! The [`feed`] copies the store into the [`world`]: every object's encoded bytes on its [`shelf`],
+//! The [`feed`] copies the store into the [`world`]: every object's encoded [`text`] on its [`shelf`],
 //! the policy index and the catalog, all at one revision. An [`Access`] pairs a permit with a kind,
 //! and is how the rest of the server reads, lists, watches and writes. Secrets that reach a node
 //! leave [`receipts`]. An [`Operation`] is a permit for the whole store: a [`backup`] of it, or a
@@ -25,6 +25,8 @@ mod receipts;
 mod rotation;
 mod sealing;
 mod shelf;
+mod skim;
+mod text;
 mod turn;
 mod watch;
 mod world;

@@ -111,28 +111,24 @@ impl Client {
         body: Option<&Value>,
     ) -> Result<T, Error> {
         self.in_time(async {
-            let answer = self.begin(method, path, body).await?.collect().await;
+            let answer = self.begin(method, path, body).await?.into_body().collect().await;
             Ok(serde_json::from_slice(&answer.map_err(Error::unreachable)?.to_bytes())?)
         })
         .await
     }
 
-    /// Sends a request, and returns the body of a successful answer unread.
+    /// Sends a request, and returns a successful answer with its body unread.
     async fn begin(
         &self,
         method: Method,
         path: &Path,
         body: Option<&Value>,
-    ) -> Result<Incoming, Error> {
+    ) -> Result<Response<Incoming>, Error> {
         let media_type = if method == Method::PATCH { STRATEGIC_MERGE } else { JSON };
         let request = self.request(method, path).header(CONTENT_TYPE, media_type);
         let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
         let response = send(&self.connections().shared, request, body).await?;
-        if response.status().is_success() {
-            Ok(response.into_body())
-        } else {
-            Err(refusal(response).await)
-        }
+        if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
     }
 
     /// Gives a request its time. If the server fails it, the caller's retry goes to the next one.

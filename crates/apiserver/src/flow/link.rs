@@ -29,7 +29,7 @@ pub(crate) struct Link {
     lobby: Arc<Mutex<Lobby<CancellationToken>>>,
     guest: Guest,
     /// Set when it leaves the lobby, and counts among its first caller's connections instead.
-    claimed: OnceLock<Option<Loan>>,
+    claimed: OnceLock<(Payer, Option<Loan>)>,
     refusals: AtomicU32,
     /// The refusals that it has not paused for yet.
     pauses: AtomicU32,
@@ -63,7 +63,7 @@ impl Link {
         if self.claimed.get().is_none() && payer.party.class != Class::Stranger {
             let loan = payer.tab.as_ref().map(|tab| tab.borrow(Stock::Connections, 1));
             match loan.transpose() {
-                Ok(loan) => drop(self.claimed.set(loan)),
+                Ok(loan) => drop(self.claimed.set((payer.clone(), loan))),
                 // Another of its requests may have taken the last one for it.
                 Err(_) if self.claimed.get().is_some() => {}
                 Err(excess) => return Err(excess),
@@ -71,6 +71,11 @@ impl Link {
             self.lobby.lock().leave(self.guest);
         }
         Ok(())
+    }
+
+    /// Its first caller, once it has left the lobby.
+    pub(super) fn owner(&self) -> Option<&Payer> {
+        self.claimed.get().map(|(owner, _)| owner)
     }
 
     /// Notes the certificate's holder. If they have no room, the first request is told so.

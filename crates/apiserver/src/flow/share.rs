@@ -77,7 +77,7 @@ impl Default for Shares {
             unread_bytes: 4 << 20,
             ..node
         };
-        Self { node, pod, user, stranger, lobby_bytes: 128 << 20 }
+        Self { node, pod, user, stranger, lobby_bytes: 256 << 20 }
     }
 }
 

@@ -57,7 +57,7 @@ pub(super) struct Tab {
 }
 
 /// Part of a stock, which goes back when this is dropped.
-pub(super) struct Loan {
+pub(crate) struct Loan {
     tab: Arc<Tab>,
     stock: Stock,
     amount: u64,

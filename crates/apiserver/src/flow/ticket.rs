@@ -115,6 +115,16 @@ impl<'a> Ticket<'a> {
         self.payer.party.class.name()
     }
 
+    /// Charges the request to its connection's owner while it waits for the store, without which
+    /// nobody can tell whose it is. A connection that has no owner pays with room in the lobby.
+    pub(crate) fn wait_for_store(&mut self, head: &Parts) -> Result<Option<[Loan; 2]>> {
+        let Some(owner) = self.link.as_ref().and_then(|link| link.owner()) else { return Ok(None) };
+        self.payer = owner.clone();
+        let Some(tab) = &self.payer.tab else { return Ok(None) };
+        let borrow = |stock, amount| tab.borrow(stock, amount).map_err(|it| self.refuse(it));
+        Ok(Some([borrow(Stock::Requests, 1)?, borrow(Stock::Sent, bytes_of(head))?]))
+    }
+
     /// Charges the request to `caller`, or to its address if its credential was refused.
     pub(crate) fn admit(
         &mut self,
@@ -150,16 +160,13 @@ impl<'a> Ticket<'a> {
         let now = Instant::now();
         tab.check(Bucket::Rate, now)?;
         self.check_room(tab)?;
-        let url = head.uri.path_and_query().map_or(0, |url| url.as_str().len());
-        let headers = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
-        let bytes = URL_COPIES * url + headers.sum::<usize>();
         let stock = if self.kind == Kind::Watch { Stock::Watches } else { Stock::Requests };
         let is_confined = |it: &Arc<Identity>| {
             it.as_node().is_some() || storage.with_policy(|state| state.is_scoped(it))
         };
         let is_dear = self.is_broad_watch && self.identity.as_ref().is_some_and(is_confined);
         let count = if is_dear { BROAD_WATCH } else { 1 };
-        let loans = [tab.borrow(stock, count)?, tab.borrow(Stock::Sent, bytes as u64)?];
+        let loans = [tab.borrow(stock, count)?, tab.borrow(Stock::Sent, bytes_of(head))?];
         tab.spend(Bucket::Rate, 1, now);
         Ok(Some(loans))
     }
@@ -180,6 +187,15 @@ impl<'a> Ticket<'a> {
             self.body = Some(tab.borrow(Stock::Sent, bytes).map_err(|it| self.refuse(it))?);
         }
         read_body(body).await
+    }
+
+    /// Lets returning nodes go before a controller's list, if that `is_long`.
+    pub(crate) async fn give_way(&self, is_long: impl FnOnce() -> bool) {
+        match (self.payer.party.class, self.kind) {
+            (Class::Node, Kind::Watch) => self.flow.rush.note_return(),
+            (Class::Controller, Kind::List) if is_long() => self.flow.rush.until_lull().await,
+            _ => {}
+        }
     }
 
     /// Does `work` once it is the caller's turn. Rights may have changed by then.
@@ -236,5 +252,42 @@ impl<'a> Ticket<'a> {
         };
         let message = format!("this caller {what}; try again in {seconds} s");
         ApiError::new(StatusCode::TOO_MANY_REQUESTS, message).retriable_after(seconds)
+    }
+}
+
+fn bytes_of(head: &Parts) -> u64 {
+    let url = head.uri.path_and_query().map_or(0, |url| url.as_str().len());
+    let headers = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+    (URL_COPIES * url + headers.sum::<usize>()) as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flow::{Share, Shares};
+    use crate::metrics::FlowMetrics;
+
+    #[test]
+    fn requests_that_wait_for_the_store_count_against_their_connections_owner() {
+        let flow = Flow::new(Shares::default(), FlowMetrics::default());
+        let [own, other] = [1, 2].map(|member| {
+            let party = Party { class: Class::Node, household: None, member };
+            let share = Share { requests: 2, ..Shares::default().node };
+            let tab = Some(flow.tabs.lock().open(party, &share, Instant::now()));
+            let link = flow.link(IpAddr::from([192, 0, 2, 1]));
+            link.belongs_to(&Payer { party, tab });
+            link
+        });
+        let wait = |link: &Arc<Link>| {
+            let (mut head, ()) = http::Request::new(()).into_parts();
+            head.extensions.insert(Arc::clone(link));
+            let request = Request::new("get", policy::Resource::new("", "pods"));
+            Ticket::new(&flow, &mut head, &request).wait_for_store(&head).map_err(|it| it.code)
+        };
+        let [first, second, third] = [(); 3].map(|()| wait(&own));
+        assert!(first.is_ok() && second.is_ok() && wait(&other).is_ok());
+        assert_eq!(third.err(), Some(StatusCode::TOO_MANY_REQUESTS));
+        drop(first);
+        assert!(wait(&own).is_ok());
     }
 }

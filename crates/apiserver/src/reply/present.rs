@@ -121,7 +121,7 @@ impl Presenter {
     pub(crate) fn cached(&self, object: &Object) -> Bytes {
         match object.excerpt().filter(|_| self.served.is_excerpt()) {
             Some(excerpt) => self.shaped(excerpt.clone()),
-            None => self.stored(object.json.clone(), object.revision),
+            None => self.stored(object.json(), object.revision),
         }
     }
 
@@ -152,7 +152,7 @@ impl Presenter {
     /// A reply with a list, which is encoded only as fast as the client reads it.
     pub(crate) fn list(self, metadata: &Value, objects: Vec<Arc<Object>>) -> Response<Body> {
         let is_large =
-            objects.iter().map(|object| object.json.len()).sum::<usize>() > gzip::WORTHWHILE_BYTES;
+            objects.iter().map(|object| object.size()).sum::<usize>() > gzip::WORTHWHILE_BYTES;
         let chunks = self.clone().chunks(metadata, objects);
         if self.is_yaml {
             self.reply(StatusCode::OK, chunks.flatten().collect::<Vec<_>>().into())

@@ -32,6 +32,10 @@ pub(super) enum Topic<'a> {
     Gone(&'a str),
 }
 
+/// A topic in four bytes, so that history can be searched for it quickly. Topics may share one.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Tag(u32);
+
 /// Topics are known by their hash. A collision only wakes a stream that then finds nothing to do.
 #[derive(Default)]
 pub(super) struct Alarms {
@@ -65,6 +69,10 @@ impl Alarms {
             by_topic.entry(*topic).or_default().insert(id, Arc::clone(&bell));
         }
         Alarm { alarms: Arc::clone(self), id, topics, bell }
+    }
+
+    pub(super) fn tag(&self, topic: Topic) -> Tag {
+        Tag(self.hasher.hash_one(topic) as u32)
     }
 
     /// Tells those who follow `topic` of the change at `position`.

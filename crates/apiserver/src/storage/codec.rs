@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use objects::kind::SelectableField;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use store::{Entry, Txn};
 
 use super::sealing::Sealing;
+use super::skim::{Skimmed, skim};
+use super::text::Text;
 use super::{Key, Object};
 use crate::catalog::{Catalog, Served};
 use crate::error::{ApiError, Result};
@@ -39,10 +42,6 @@ impl Codec {
         }
     }
 
-    pub(super) fn has_excerpt(&self, shelf: &str) -> bool {
-        self.excerpts.contains_key(shelf)
-    }
-
     /// Adds the write of `document` to `txn`.
     ///
     /// Patches can grow an object past what any one request could carry, so the limits are checked
@@ -65,24 +64,26 @@ impl Codec {
         self.sealing.seal().put(txn, key.stored(), &json)
     }
 
-    pub(super) fn decode(&self, key: &Key, entry: &Entry) -> Result<(Object, Value), String> {
-        let parsed = if SEALED_SHELVES.contains(&&*key.shelf) {
-            let json = self
-                .sealing
-                .seal()
-                .keyring
-                .unseal(&entry.key, &entry.value)
-                .map_err(|error| error.to_string())?;
-            serde_json::from_slice(json.expose())
+    /// The object, packed if it resembles one of the `models`, and all of it but its managed fields.
+    pub(super) fn decode(
+        &self,
+        key: &Key,
+        entry: &Entry,
+        mut models: Vec<Bytes>,
+    ) -> Result<(Object, Value), String> {
+        let skimmed = if SEALED_SHELVES.contains(&&*key.shelf) {
+            // As a model, a Secret's bytes would outlive it.
+            models.clear();
+            let json = self.sealing.seal().keyring.unseal(&entry.key, &entry.value);
+            skim(json.map_err(|error| error.to_string())?.expose(), entry.modified)
         } else {
-            serde_json::from_slice(&entry.value)
+            skim(&entry.value, entry.modified)
         };
-        let mut document = Value::Object(
-            parsed
-                .map_err(|error| format!("it is not a JSON object (column {})", error.column()))?,
-        );
+        let Skimmed { json, document } = skimmed
+            .map_err(|error| format!("it is not a JSON object (column {})", error.column()))?;
         let fields = self.fields.get(&key.shelf).map_or(&[][..], Vec::as_slice);
-        let mut object = Object::new(&key.path, entry.modified, &mut document, fields);
+        let text = Text::new(json, models);
+        let mut object = Object::new(&key.path, entry.modified, text, &document, fields);
         if let Some(excerpt) = self.excerpts.get(&key.shelf) {
             object = object.with_excerpt(excerpt.adopt(document.clone()));
         }

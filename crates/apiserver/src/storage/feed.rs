@@ -1,12 +1,13 @@
 //! The one ordered feed from the store. The store sees this one watch, however many clients watch.
 
+mod load;
 mod recall;
 mod recovery;
 
 use std::sync::Arc;
 
 use futures::StreamExt;
-use store::{Change, Entry, Range};
+use store::{Change, Entry};
 
 use super::alarms::Topic;
 use super::backup::mark;
@@ -29,6 +30,8 @@ pub enum FeedError {
     RestoreUnfinished,
     #[error("the store is being restored from a backup; start the server again once that is done")]
     Restored,
+    #[error("the server's feed from its store hit a bug")]
+    Panicked,
 }
 
 pub(crate) struct Feed {
@@ -38,19 +41,7 @@ pub(crate) struct Feed {
 
 impl Feed {
     pub(super) async fn load(storage: Arc<Storage>) -> Result<Self, FeedError> {
-        let mut range = Range::prefix(key::PREFIX);
-        let revision = loop {
-            let page = storage.store.range(range).await?;
-            for entry in &page.entries {
-                storage.heed(&entry.key, Some(entry)).await?;
-                let update = storage.decode(entry)?;
-                storage.world.write().put(&update);
-            }
-            match page.next {
-                Some(next) => range = next,
-                None => break page.revision,
-            }
-        };
+        let revision = storage.fill().await?;
         {
             let mut world = storage.world.write();
             (world.horizon, world.revision) = (revision, revision);
@@ -117,8 +108,9 @@ impl Storage {
 
     fn decode(&self, entry: &Entry) -> Result<Update, FeedError> {
         let key = parse(&entry.key)?;
-        let (object, document) =
-            self.codec.decode(&key, entry).map_err(|reason| unreadable(&entry.key, reason))?;
+        let models = self.world.read().shelves.get(&key.shelf).map(|it| it.models_for(&key.path));
+        let decoded = self.codec.decode(&key, entry, models.unwrap_or_default());
+        let (object, document) = decoded.map_err(|reason| unreadable(&entry.key, reason))?;
         Ok(Update { key, new: Some((Arc::new(object), document)) })
     }
 }

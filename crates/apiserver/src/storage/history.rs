@@ -10,15 +10,18 @@ use store::Revision;
 use tokio::time::Instant;
 
 use super::Object;
+use super::alarms::Tag;
 use super::shelf::Part;
 
 /// What one change costs beyond the bytes of the version that it replaced.
-const OVERHEAD: usize = 512;
+const OVERHEAD: usize = 1024;
+/// A larger cluster changes faster, and takes longer to list.
+const OBJECTS_PER_BUDGET: usize = 100_000;
 
 /// How much history is kept. A watch or a page that needs more gets 410.
 #[derive(Clone, Copy, Debug)]
 pub struct HistoryLimits {
-    /// The bytes of replaced versions.
+    /// The bytes of replaced versions, and as many again for each 100,000 objects.
     pub bytes: usize,
     pub age: Duration,
 }
@@ -71,15 +74,27 @@ impl Change {
     }
 
     fn cost(&self) -> usize {
-        OVERHEAD + self.old.as_ref().map_or(0, |old| old.json.len())
+        OVERHEAD + self.old.as_ref().map_or(0, |old| old.text.kept_bytes())
     }
 }
 
 /// A change's place among all those since the server started.
 pub(super) type Position = u64;
 
+/// The topics of one change: two parts, three ways to name it, and two nodes.
+#[derive(Default)]
+pub(super) struct Tags([Tag; 7]);
+
+impl FromIterator<Tag> for Tags {
+    fn from_iter<I: IntoIterator<Item = Tag>>(tags: I) -> Self {
+        let mut all = Self::default();
+        tags.into_iter().enumerate().for_each(|(index, tag)| all.0[index] = tag);
+        all
+    }
+}
+
 pub(super) struct History {
-    changes: VecDeque<Arc<Change>>,
+    changes: VecDeque<(Tags, Arc<Change>)>,
     first: Position,
     cost: usize,
     limits: HistoryLimits,
@@ -95,43 +110,58 @@ impl History {
         self.first + self.changes.len() as u64
     }
 
-    pub(super) fn push(&mut self, change: Change) {
+    pub(super) fn push(&mut self, tags: Tags, change: Change) {
         self.cost += change.cost();
-        self.changes.push_back(Arc::new(change));
+        self.changes.push_back((tags, Arc::new(change)));
     }
 
-    /// Drops the oldest change, if it is past the limits.
-    pub(super) fn pop_excess(&mut self) -> Option<Arc<Change>> {
-        let is_over = self.cost > self.limits.bytes;
-        let oldest =
-            self.changes.pop_front_if(|oldest| is_over || oldest.at.elapsed() > self.limits.age)?;
-        self.cost -= oldest.cost();
-        self.first += 1;
-        Some(oldest)
+    /// Drops and returns the oldest commits, while they are past the limits for so many `objects`.
+    pub(super) fn trim(&mut self, objects: usize) -> Vec<Arc<Change>> {
+        let budget = self.limits.bytes.saturating_mul(1 + objects / OBJECTS_PER_BUDGET);
+        let mut dropped = Vec::<Arc<Change>>::new();
+        while let Some((_, oldest)) = self.changes.pop_front_if(|(_, oldest)| {
+            self.cost > budget
+                || oldest.at.elapsed() > self.limits.age
+                || dropped.last().is_some_and(|last| last.revision == oldest.revision)
+        }) {
+            self.cost -= oldest.cost();
+            self.first += 1;
+            dropped.push(oldest);
+        }
+        dropped
     }
 
     /// The position of the first change that is still kept and follows `revision`.
     pub(super) fn after(&self, revision: Revision) -> Position {
-        self.first + self.changes.partition_point(|change| change.revision <= revision) as u64
+        self.first + self.changes.partition_point(|(_, change)| change.revision <= revision) as u64
     }
 
     /// Where a watch of `shelf` that saw `revision` goes on from. One write can charge several
     /// quotas, and its client may have been cut off among them: they are sent again, not skipped.
     pub(super) fn resumable(&self, shelf: &str, revision: Revision) -> Revision {
         let before = Revision(revision.0.saturating_sub(1));
-        let changes = self.from(self.after(before)).into_iter().flatten().map(|(_, change)| change);
-        let mut shared = changes
+        let mut shared = (self.since(before))
             .take_while(|change| change.revision == revision)
             .filter(|change| change.shelf == shelf);
         if shared.nth(1).is_some() { before } else { revision }
     }
 
-    /// The changes from `position` on, unless the one there has been dropped.
-    pub(super) fn from(
+    /// The changes that are still kept and follow `revision`.
+    pub(super) fn since(&self, revision: Revision) -> impl Iterator<Item = &Arc<Change>> {
+        let skipped = (self.after(revision) - self.first) as usize;
+        self.changes.range(skipped..).map(|(_, change)| change)
+    }
+
+    /// The changes from `position` on that may have a topic, unless the one there has been dropped.
+    pub(super) fn tagged(
         &self,
+        tag: Tag,
         position: Position,
     ) -> Option<impl Iterator<Item = (Position, &Arc<Change>)>> {
         let skipped = usize::try_from(position.checked_sub(self.first)?).ok()?;
-        Some((position..).zip(self.changes.range(skipped.min(self.changes.len())..)))
+        let changes = (position..).zip(self.changes.range(skipped.min(self.changes.len())..));
+        Some(changes.filter_map(move |(position, (tags, change))| {
+            tags.0.contains(&tag).then_some((position, change))
+        }))
     }
 }

@@ -55,8 +55,7 @@ impl Access {
         // The snapshot is the present with the later changes undone: for each path that has changed
         // since, what its first such change replaced.
         let mut undone = BTreeMap::new();
-        let later = world.history.from(world.history.after(revision)).into_iter().flatten();
-        for (_, change) in later.filter(|(_, change)| change.shelf == *shelf) {
+        for change in world.history.since(revision).filter(|change| change.shelf == *shelf) {
             if let Some(object) = change.old.as_ref().or(change.new.as_ref()) {
                 undone.entry(&*object.path).or_insert(change.old.as_ref());
             }
@@ -92,6 +91,11 @@ impl Access {
         let all = world.shelves.get(shelf).filter(|_| is_whole_shelf).map(Shelf::len);
         let rest = all.map(|all| all - objects.len());
         Ok(Page { revision, objects, next, rest })
+    }
+
+    /// Whether its kind has so many objects that reading them all takes seconds.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.storage.world.read().shelves.get(&self.served().shelf).is_some_and(Shelf::is_crowded)
     }
 
     fn takes_all(&self, labels: &LabelSelector) -> bool {

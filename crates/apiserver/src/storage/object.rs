@@ -11,12 +11,13 @@ use serde_json::Value;
 use store::Revision;
 
 use super::key;
+use super::text::Text;
 
 pub(crate) struct Object {
     pub(super) path: Arc<str>,
     pub(crate) revision: Revision,
-    /// The whole document, with its resource version. Replies and events share these bytes.
-    pub(crate) json: Bytes,
+    /// The whole document, with its resource version.
+    pub(super) text: Text,
     /// What the shelf's excerpt shows of it, if the shelf has one.
     pub(super) excerpt: Option<Box<Excerpt>>,
     pub(crate) uid: Box<str>,
@@ -37,26 +38,20 @@ pub(super) struct Excerpt {
 }
 
 impl Object {
-    /// Gives `document` its resource version, and encodes it.
-    pub(super) fn new(
-        path: &str,
-        revision: Revision,
-        document: &mut Value,
-        fields: &[SelectableField],
-    ) -> Self {
-        document.set("/metadata/resourceVersion", revision.to_string());
-        Self::encode(path, revision, document, fields)
-    }
-
     /// A document that was made for one reply, and so has no version.
     pub(crate) fn unstored(document: &Value) -> Self {
         let path = key::Key::new("", document.namespace(), document.name()).path;
-        Self::encode(&path, Revision(0), document, &[])
+        Self::encode(&path, Revision(0), document)
     }
 
-    fn encode(
+    fn encode(path: &str, revision: Revision, document: &Value) -> Self {
+        Self::new(path, revision, Text::Whole(crate::reply::encode(document).into()), document, &[])
+    }
+
+    pub(super) fn new(
         path: &str,
         revision: Revision,
+        text: Text,
         document: &Value,
         fields: &[SelectableField],
     ) -> Self {
@@ -66,7 +61,7 @@ impl Object {
         Self {
             path: path.into(),
             revision,
-            json: crate::reply::encode(document).into_boxed_slice().into(),
+            text,
             excerpt: None,
             uid: document.uid().into(),
             deleted: document.time("/metadata/deletionTimestamp"),
@@ -96,7 +91,8 @@ impl Object {
 
     /// A custom object in another form, for one reply.
     pub(crate) fn rewritten(&self, revision: Revision, mut document: Value) -> Arc<Self> {
-        Arc::new(Self::new(&self.path, revision, &mut document, &[]))
+        document.set("/metadata/resourceVersion", revision.to_string());
+        Arc::new(Self::encode(&self.path, revision, &document))
     }
 
     pub(crate) fn namespace(&self) -> &str {
@@ -112,7 +108,17 @@ impl Object {
         Some(&self.labels[index].1)
     }
 
+    /// Replies and events share these bytes, unless the shelf is crowded.
+    pub(crate) fn json(&self) -> Bytes {
+        self.text.json()
+    }
+
+    /// The length of [`json`](Self::json).
+    pub(crate) fn size(&self) -> usize {
+        self.text.size()
+    }
+
     pub(crate) fn document(&self) -> Value {
-        crate::reply::decode(&self.json)
+        crate::reply::decode(&self.json())
     }
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use objects::selector::LabelSelector;
 use store::Revision;
 
+use super::alarms::Tag;
 use super::history::Change;
 use super::shelf::Part;
 use super::{Access, Cursor, Guard, Object};
@@ -49,13 +50,15 @@ impl Event {
     pub(crate) fn json(&self) -> Bytes {
         match self {
             Self::Deleted(old, change) => change.farewell(old),
-            _ => self.object().json.clone(),
+            _ => self.object().json(),
         }
     }
 }
 
 pub(crate) struct Watch {
     guard: Guard,
+    /// Of the topic that all its events have.
+    tag: Tag,
     labels: LabelSelector,
     /// The objects of the initial state that have yet to be sent.
     state: std::vec::IntoIter<Arc<Object>>,
@@ -70,7 +73,7 @@ impl Access {
         let storage = Arc::clone(&self.storage);
         // While this is held the feed cannot move, so nothing falls between the state and the alarm.
         let world = storage.world.read();
-        let alarm = self.set_alarm(Some(self.topic()));
+        let (alarm, tag) = (self.set_alarm(Some(self.topic())), storage.alarms.tag(self.topic()));
         let (state, reached) = match start {
             Start::WithState => {
                 (self.list_in(&world, &labels, &Cursor::default(), None)?.objects, world.revision)
@@ -80,14 +83,16 @@ impl Access {
                 let (shelf, part) = (&self.served().shelf, Part::shown_by(self.served()));
                 world.remembers(shelf, part, revision)?;
                 let revision = world.history.resumable(shelf, revision).max(world.horizon);
-                if world.marks(shelf, part).changed > revision {
-                    alarm.leave_unread(world.history.after(revision));
+                let missed = world.history.tagged(tag, world.history.after(revision));
+                if let Some((first, _)) = missed.into_iter().flatten().next() {
+                    alarm.leave_unread(first);
                 }
                 (Vec::new(), revision)
             }
         };
         Ok(Watch {
             guard: Guard { access: self, alarm },
+            tag,
             labels,
             state: state.into_iter(),
             reached,
@@ -129,7 +134,7 @@ impl Watch {
         while bytes < CHUNK_BYTES
             && let Some(object) = self.state.next()
         {
-            bytes += object.json.len();
+            bytes += object.size();
             events.push(Event::Added(object));
         }
         if events.is_empty() {
@@ -153,11 +158,11 @@ impl Watch {
 
         let (mut events, mut bytes) = (Vec::new(), 0);
         let first = alarm.take_unread().unwrap_or(world.history.end());
-        let unread = world.history.from(first).or_else(|| {
+        let unread = world.history.tagged(self.tag, first).or_else(|| {
             // What has been dropped may all have been other shelves' changes.
             let served = access.served();
             world.remembers(&served.shelf, Part::shown_by(served), self.reached).ok()?;
-            world.history.from(world.history.after(self.reached))
+            world.history.tagged(self.tag, world.history.after(self.reached))
         });
         let unread = unread.ok_or_else(|| {
             ApiError::expired("the watch fell behind the server's history; list again")
@@ -170,7 +175,7 @@ impl Watch {
             }
             self.reached = change.revision;
             if let Some(event) = self.event(&world.policy, change) {
-                bytes += event.object().json.len();
+                bytes += event.object().size();
                 events.push(event);
             }
         }

@@ -13,7 +13,7 @@ use store::Revision;
 
 use super::alarms::{Alarms, Topic};
 use super::history::{Change, History};
-use super::shelf::{Marks, Part, Shelf};
+use super::shelf::{Part, Shelf};
 use super::{HistoryLimits, Key, Object, key};
 use crate::authentication::Caller;
 use crate::authorization::Lease;
@@ -26,9 +26,11 @@ const DELETION_LEEWAY: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) struct World {
     pub(super) revision: Revision,
-    /// The oldest revision since which it is known which shelves have changed.
+    /// History begins after this revision, though it may have dropped later ones too.
     pub(super) horizon: Revision,
     pub(super) shelves: HashMap<String, Shelf>,
+    /// How many are on all shelves.
+    objects: usize,
     pub(super) history: History,
     pub(super) policy: policy::State,
     pub(super) catalog: Arc<Catalog>,
@@ -47,6 +49,7 @@ impl World {
             revision: Revision::default(),
             horizon: Revision::default(),
             shelves: HashMap::new(),
+            objects: 0,
             history: History::new(limits),
             policy,
             catalog: Arc::new(catalog),
@@ -71,35 +74,46 @@ impl World {
             // The watches of the kind as it was defined must end.
             (self.catalog, narrowed) = (Arc::new(catalog), Narrowed::Anyone);
         }
-        (self.shelves.entry(key.shelf.clone()).or_default().replace(&key.path, object), narrowed)
+        let old = self.shelves.entry(key.shelf.clone()).or_default().replace(&key.path, object);
+        self.objects = self.objects + usize::from(object.is_some()) - usize::from(old.is_some());
+        (old, narrowed)
     }
 
     /// Applies a commit, records it, and wakes the streams that it concerns.
     pub(super) fn advance(&mut self, revision: Revision, updates: &[Update], alarms: &Alarms) {
-        while let Some(dropped) = self.history.pop_excess() {
-            self.mark(&dropped, |marks| marks.forgotten = dropped.revision);
-        }
+        self.trim_history();
         for update in updates {
             let (old, narrowed) = self.put(update);
             let new = update.new.as_ref().map(|(object, _)| Arc::clone(object));
             let change = Change::new(update.key.shelf.clone(), revision, old, new);
-            announce(&change, &update.key, &narrowed, |topic| {
-                alarms.ring(topic, self.history.end())
-            });
-            self.mark(&change, |marks| marks.changed = revision);
-            self.history.push(change);
+            let position = self.history.end();
+            for topic in topics(&change, &update.key).chain(losses(&change, &narrowed)) {
+                alarms.ring(topic, position);
+            }
+            self.record(&update.key, change, alarms);
         }
         self.revision = revision;
     }
 
-    fn mark(&mut self, change: &Change, mark: impl Fn(&mut Marks)) {
-        if let Some(shelf) = self.shelves.get_mut(&change.shelf) {
-            change.parts().iter().for_each(|part| mark(shelf.marks_mut(*part)));
+    /// Records a commit that the cache and the policy index already show.
+    pub(super) fn recall(&mut self, changes: Vec<(Key, Change)>, alarms: &Alarms) {
+        self.trim_history();
+        for (key, change) in changes {
+            self.record(&key, change, alarms);
         }
     }
 
-    pub(super) fn marks(&self, shelf: &str, part: Part) -> Marks {
-        self.shelves.get(shelf).map(|shelf| shelf.marks(part)).unwrap_or_default()
+    fn record(&mut self, key: &Key, change: Change, alarms: &Alarms) {
+        let tags = topics(&change, key).map(|topic| alarms.tag(topic)).collect();
+        self.history.push(tags, change);
+    }
+
+    fn trim_history(&mut self) {
+        for dropped in self.history.trim(self.objects) {
+            // A shelf can have been emptied before the server started.
+            let shelf = self.shelves.entry(dropped.shelf.clone()).or_default();
+            dropped.parts().iter().for_each(|part| shelf.forget(*part, dropped.revision));
+        }
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<&Arc<Object>> {
@@ -108,7 +122,8 @@ impl World {
 
     /// Checks that history still holds every change to a part of `shelf` that follows `revision`.
     pub(super) fn remembers(&self, shelf: &str, part: Part, revision: Revision) -> Result<()> {
-        let oldest = self.marks(shelf, part).forgotten.max(self.horizon);
+        let forgotten = self.shelves.get(shelf).map(|shelf| shelf.forgotten(part));
+        let oldest = forgotten.unwrap_or_default().max(self.horizon);
         if revision < oldest {
             return Err(ApiError::expired(format!(
                 "too old resource version: {revision} ({oldest}); list again"
@@ -158,21 +173,26 @@ impl policy::Objects for World {
     }
 }
 
-fn announce(change: &Change, key: &Key, narrowed: &Narrowed, ring: impl Fn(Topic)) {
-    let (namespace, name) = key::split(&key.path);
-    change.parts().iter().for_each(|part| ring(Topic::Shelf(&key.shelf, *part)));
-    ring(Topic::Namespace(&key.shelf, namespace));
-    ring(Topic::Name(&key.shelf, name));
-    ring(Topic::Object(&key.shelf, namespace, name));
-    for object in change.old.iter().chain(&change.new).filter(|object| !object.node.is_empty()) {
-        ring(Topic::OnNode(&key.shelf, &object.node));
-    }
-    if let (Some(old), None) = (&change.old, &change.new) {
-        ring(Topic::Gone(&old.uid));
-    }
-    match narrowed {
-        Narrowed::Nobody => {}
-        Narrowed::Node(node) => ring(Topic::RightsOfNode(node)),
-        Narrowed::Anyone => ring(Topic::Rights),
-    }
+/// The topics of the watches that may get an event of `change`.
+fn topics<'a>(change: &'a Change, key: &'a Key) -> impl Iterator<Item = Topic<'a>> {
+    let (shelf, (namespace, name)) = (&*key.shelf, key::split(&key.path));
+    let nodes = change.old.iter().chain(&change.new).map(|object| &*object.node);
+    let named = [
+        Topic::Namespace(shelf, namespace),
+        Topic::Name(shelf, name),
+        Topic::Object(shelf, namespace, name),
+    ];
+    (change.parts().iter().map(move |part| Topic::Shelf(shelf, *part)))
+        .chain(named)
+        .chain(nodes.filter(|node| !node.is_empty()).map(move |node| Topic::OnNode(shelf, node)))
+}
+
+/// The topics of the streams that `change` may end.
+fn losses<'a>(change: &'a Change, narrowed: &'a Narrowed) -> impl Iterator<Item = Topic<'a>> {
+    let gone = change.old.as_ref().filter(|_| change.new.is_none());
+    gone.map(|old| Topic::Gone(&old.uid)).into_iter().chain(match narrowed {
+        Narrowed::Nobody => None,
+        Narrowed::Node(node) => Some(Topic::RightsOfNode(node)),
+        Narrowed::Anyone => Some(Topic::Rights),
+    })
 }

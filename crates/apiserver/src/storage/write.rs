@@ -3,6 +3,7 @@
 use objects::enrolment::{GROUP, REVOCATIONS, Revoked};
 use objects::kind::Action;
 use objects::meta::Meta;
+use policy::Proof;
 use serde_json::Value;
 use store::{Outcome, Revision, Txn};
 
@@ -52,11 +53,14 @@ impl Access {
         Ok(self.permit().check_proposal(&*self.storage.world.read(), proposal)?)
     }
 
-    /// A transaction that fails once the caller's node is revoked. A write that was on its way then
-    /// could otherwise leave a Node behind, which its peers would go on trusting.
+    /// A transaction that fails once the caller's node or certificate is revoked. A write that was
+    /// on its way could otherwise leave a Node behind, which its peers would go on trusting.
     fn unless_revoked(&self) -> Txn {
-        self.caller().enrolments().fold(Txn::new(), |txn, (_, uid)| {
-            let name = Revoked::Enrolment(uid).to_string();
+        self.caller().proofs.iter().fold(Txn::new(), |txn, proof| {
+            let name = match proof {
+                Proof::Enrolment { uid, .. } => Revoked::Enrolment(uid).to_string(),
+                Proof::Certificate(serial) => Revoked::Certificate(serial).to_string(),
+            };
             txn.if_absent(Key::new(&Key::shelf_of(GROUP, REVOCATIONS), "", &name).stored())
         })
     }
@@ -155,7 +159,7 @@ impl<'a> Approved<'a> {
                 return 0;
             }
             let world = self.access.storage.world.read();
-            bytes.saturating_sub(world.get(key).map_or(0, |old| old.json.len()))
+            bytes.saturating_sub(world.get(key).map_or(0, |old| old.size()))
         });
     }
 }

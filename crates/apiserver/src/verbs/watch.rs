@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use http::Response;
+use http::{HeaderName, Response};
 use objects::field_error::ErrorKind;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
@@ -20,6 +20,9 @@ use crate::server::Shared;
 use crate::storage::{Event, Start, Watch};
 use crate::webhooks::conversion;
 
+/// Says how far the server is. It takes a watch from a revision that it has not reached, and an
+/// agent would otherwise need a second request to tell that writes have been lost.
+const REVISION: HeaderName = HeaderName::from_static("bulkhead-revision");
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) async fn watch(call: Call, presenter: Presenter) -> Result<Response<Body>> {
@@ -37,7 +40,7 @@ pub(super) async fn watch(call: Call, presenter: Presenter) -> Result<Response<B
         // Clients expect an expired version as the stream's one event, not as its status.
         Err(error) => return Ok(reply::whole(http::StatusCode::OK, JSON, failure(&error))),
     };
-    let sender = Sender {
+    let sender = Box::new(Sender {
         server: Arc::clone(&call.server),
         _counted: Counted::among(&call.server.metrics.watches),
         watch,
@@ -46,10 +49,13 @@ pub(super) async fn watch(call: Call, presenter: Presenter) -> Result<Response<B
         deadline: timeout
             .and_then(|seconds| Instant::now().checked_add(Duration::from_secs(seconds))),
         next_bookmark: wants_bookmarks.then(|| Instant::now() + BOOKMARK_INTERVAL),
-    };
+    });
     let chunks =
         stream::unfold(sender, |mut sender| async { Some((Ok(sender.next().await?), sender)) });
-    Ok(reply::streamed(JSON, chunks.take_until(call.server.stopping.clone().cancelled_owned())))
+    let mut response =
+        reply::streamed(JSON, chunks.take_until(call.server.stopping.clone().cancelled_owned()));
+    response.headers_mut().insert(REVISION, call.server.storage.revision().0.into());
+    Ok(response)
 }
 
 async fn start(call: &Call) -> Result<Start> {
@@ -96,14 +102,14 @@ impl Sender {
     /// The next bytes to send. It runs only when the connection can take them.
     async fn next(&mut self) -> Option<Bytes> {
         loop {
+            // Boxed, so that the many watches that only wait keep no room for this work.
             let chunk = match self.phase {
-                Phase::State { marks_end } => self.state(marks_end).await,
-                Phase::Changes => self.changes().await,
+                Phase::State { marks_end } => Box::pin(self.state(marks_end)).await,
+                Phase::Changes => Box::pin(self.changes()).await,
                 Phase::Ended => return None,
             };
             match chunk {
                 Ok(chunk) if !chunk.is_empty() => return Some(chunk.into()),
-                Ok(_) if matches!(self.phase, Phase::Changes) => self.idle().await,
                 Ok(_) => {}
                 // After an error a client lists again. After a plain end it resumes, maybe elsewhere.
                 Err(error)
@@ -116,6 +122,9 @@ impl Sender {
                     self.phase = Phase::Ended;
                     return Some(failure(&error).into());
                 }
+            }
+            if matches!(self.phase, Phase::Changes) {
+                self.idle().await;
             }
         }
     }
@@ -166,7 +175,7 @@ impl Sender {
         let (mut chunk, access) = (Vec::new(), self.watch.access());
         if conversion::read::is_needed(access, &self.presenter) {
             for (name, it) in conversion::read::events(&self.server, access, events).await? {
-                frame(&mut chunk, name, &self.presenter.stored(it.json.clone(), it.revision));
+                frame(&mut chunk, name, &self.presenter.stored(it.json(), it.revision));
             }
             return Ok(chunk);
         }

@@ -3,10 +3,10 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use objects::meta::Meta;
-use serde_json::json;
-use store::{Entry, Range, Txn};
+use serde_json::{Value, json};
+use store::{Embedded, Entry, Range, Store, Txn};
 
-use crate::api::{Api, CONFIG_MAPS, RBAC, SECRETS, named};
+use crate::api::{Api, CONFIG_MAPS, RBAC, SECRETS, labelled, named};
 use crate::rationed::Rationed;
 
 async fn entry(api: &Api, key: &'static str) -> Entry {
@@ -14,7 +14,7 @@ async fn entry(api: &Api, key: &'static str) -> Entry {
 }
 
 #[tokio::test]
-async fn objects_survive_a_restart_and_older_watches_get_410() {
+async fn objects_survive_a_restart_which_writes_nothing() {
     let api = Api::start().await;
     let secret = api
         .admin
@@ -25,26 +25,89 @@ async fn objects_survive_a_restart_and_older_watches_get_410() {
     let api = Api::open(api.stop().await, |_| {}).await.unwrap();
     assert_eq!(api.admin.get(&format!("{SECRETS}/a")).await.expect(200), secret);
     let list = api.admin.get(CONFIG_MAPS).await.expect(200);
-    assert_eq!(list.resource_version(), last.resource_version(), "a restart writes nothing");
-    api.admin
-        .watch(CONFIG_MAPS, &format!("resourceVersion={}", secret.resource_version()))
-        .await
-        .expect_end(410)
-        .await;
+    assert_eq!(list.resource_version(), last.resource_version());
 }
 
 #[tokio::test]
-async fn after_a_restart_only_the_watches_that_missed_nothing_resume() {
+async fn after_a_restart_a_watch_gets_what_it_missed_as_far_back_as_is_recalled() {
     let api = Api::start().await;
-    api.admin.create(CONFIG_MAPS, &named("doomed")).await;
+    let ancient = api.admin.create(CONFIG_MAPS, &labelled("doomed", "web")).await;
+    api.admin.create(CONFIG_MAPS, &labelled("leaving", "web")).await;
+    for _ in 0..1000 {
+        let _ = api.store.commit(Txn::new().put("/elsewhere", "")).await.unwrap();
+    }
     let seen = api.admin.create(SECRETS, &named("a")).await;
     api.admin.delete(&format!("{CONFIG_MAPS}/doomed")).await.expect(200);
+    api.admin.put(&format!("{CONFIG_MAPS}/leaving"), &labelled("leaving", "db")).await.expect(200);
+    api.admin.create(CONFIG_MAPS, &labelled("other", "db")).await;
+    let first = api.admin.create(CONFIG_MAPS, &labelled("new", "web")).await;
+    let second = api.admin.merge(&format!("{CONFIG_MAPS}/new"), &json!({"data": {"k": "v"}})).await;
 
     let api = Api::open(api.stop().await, |_| {}).await.unwrap();
-    api.admin.create(SECRETS, &named("b")).await;
-    let from = format!("resourceVersion={}", seen.resource_version());
-    api.admin.watch(SECRETS, &from).await.expect("ADDED b").await;
-    api.admin.watch(CONFIG_MAPS, &from).await.expect_end(410).await;
+    api.admin.create(CONFIG_MAPS, &labelled("later", "web")).await;
+    let from = |object: &Value| {
+        format!("labelSelector=tier%3Dweb&resourceVersion={}", object.resource_version())
+    };
+    let mut watch = api.admin.watch(CONFIG_MAPS, &from(&seen)).await;
+    assert_eq!(watch.expect("DELETED doomed").await.uid(), ancient.uid());
+    watch.expect("DELETED leaving").await;
+    assert_eq!(watch.expect("ADDED new").await, first);
+    assert_eq!(watch.expect("MODIFIED new").await, second.expect(200));
+    watch.expect("ADDED later").await;
+    api.admin.watch(CONFIG_MAPS, &from(&ancient)).await.expect_end(410).await;
+}
+
+#[tokio::test]
+async fn no_watch_resumes_across_a_past_value_that_cannot_be_read() {
+    let api = Api::start().await;
+    let before = api.admin.create(CONFIG_MAPS, &named("a")).await;
+    let folder = api.stop().await;
+    let store = Embedded::open(folder.path().join("store"), store::Options::default()).unwrap();
+    let key = "/registry/core/configmaps/default/broken";
+    let _ = store.commit(Txn::new().put(key, "nonsense")).await.unwrap();
+    let _ = store.commit(Txn::new().delete(key)).await.unwrap();
+    drop(store);
+
+    let api = Api::open(folder, |_| {}).await.unwrap();
+    let after = api.admin.get(CONFIG_MAPS).await.expect(200);
+    api.admin.create(CONFIG_MAPS, &named("b")).await;
+    let from = |object: &Value| format!("resourceVersion={}", object.resource_version());
+    api.admin.watch(CONFIG_MAPS, &from(&before)).await.expect_end(410).await;
+    api.admin.watch(CONFIG_MAPS, &from(&after)).await.expect("ADDED b").await;
+}
+
+/// More than a shelf keeps unpacked, so most are rebuilt from a neighbour.
+#[tokio::test]
+async fn objects_in_a_crowd_are_served_as_they_were_stored() {
+    let folder = Api::start().await.stop().await;
+    let store = Embedded::open(folder.path().join("store"), store::Options::default()).unwrap();
+    let filling = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(2500));
+    let replica = |number: usize| {
+        let name = format!("replica-{number:04}");
+        let metadata = json!({"namespace": "default", "name": name, "uid": name});
+        let data = json!({"common": filling, "own": number.to_string()});
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+    };
+    let replicas = Vec::from_iter((0..6000).map(replica));
+    for batch in replicas.chunks(500) {
+        let put = |txn: Txn, it: &Value| {
+            txn.put(format!("/registry/core/configmaps/default/{}", it.name()), it.to_string())
+        };
+        let _ = store.commit(batch.iter().fold(Txn::new(), put)).await.unwrap();
+    }
+    drop(store);
+
+    let api = Api::open(folder, |_| {}).await.unwrap();
+    let list = api.admin.get(CONFIG_MAPS).await.expect(200);
+    let contents = |all: &[Value]| Vec::from_iter(all.iter().map(|it| it["data"].clone()));
+    assert!(contents(list.items("/items")) == contents(&replicas));
+    let from = format!("resourceVersion={}", list.resource_version());
+    let (mut watch, last) = (api.admin.watch(CONFIG_MAPS, &from).await, "replica-5999");
+    let path = format!("{CONFIG_MAPS}/{last}");
+    let changed = api.admin.merge(&path, &json!({"data": {"own": "changed"}})).await.expect(200);
+    api.admin.delete(&path).await.expect(200);
+    assert_eq!(watch.expect(&format!("MODIFIED {last}")).await, changed);
+    assert_eq!(watch.expect(&format!("DELETED {last}")).await["data"], changed["data"]);
 }
 
 #[tokio::test]

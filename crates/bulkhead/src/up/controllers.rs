@@ -1,10 +1,11 @@
 //! Runs each controller as an ordinary client, under its own [`account`], while this server has
-//! won the [`election`].
+//! won the [`election`]. They have [`threads`] of their own.
 
 mod account;
 mod denials;
 mod election;
 mod signer;
+mod threads;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 use self::account::{Account, NAMESPACE};
 use self::election::Candidate;
 use self::signer::Notary;
+use self::threads::Threads;
 use super::RestartPause;
 use super::arguments::Arguments;
 use crate::api::Api;
@@ -100,7 +102,9 @@ impl Controllers {
             denials,
             queues,
         };
+        let threads = Threads::start()?;
         let start = move || {
+            let _on_them = threads.enter();
             let each = clients.iter().cloned().map(|(controller, client)| {
                 let settings = settings.clone();
                 keep_running(controller.name, move || {

@@ -17,6 +17,9 @@ use super::error::Status;
 use super::{Client, Error, Path};
 use crate::backoff::Backoff;
 
+/// The header in which a server says what revision it is at.
+const REVISION: &str = "bulkhead-revision";
+
 /// What a [`Watch`] learns.
 pub(crate) enum Change<K> {
     /// The whole collection. Whatever is not in it is gone.
@@ -34,8 +37,6 @@ pub(crate) struct Watch<K> {
     /// The highest revision that has been seen.
     seen: u64,
     stream: Option<Lines>,
-    /// Whether a stream has ended or failed since the list.
-    is_resuming: bool,
     backoff: Backoff,
     retry_at: Option<Instant>,
     kind: PhantomData<fn() -> K>,
@@ -70,11 +71,10 @@ impl Version {
     fn revision(&self) -> Option<u64> {
         self.resource_version.parse().ok()
     }
+}
 
-    fn require(&self, seen: u64) -> Result<(), Error> {
-        let older = self.revision().filter(|found| *found < seen);
-        older.map_or(Ok(()), |found| Err(Error::Behind { found, seen }))
-    }
+fn require(found: Option<u64>, seen: u64) -> Result<(), Error> {
+    found.filter(|found| *found < seen).map_or(Ok(()), |found| Err(Error::Behind { found, seen }))
 }
 
 impl<K: DeserializeOwned> Watch<K> {
@@ -85,7 +85,6 @@ impl<K: DeserializeOwned> Watch<K> {
             version: None,
             seen: 0,
             stream: None,
-            is_resuming: false,
             backoff: Backoff::default(),
             retry_at: None,
             kind: PhantomData,
@@ -138,21 +137,19 @@ impl<K: DeserializeOwned> Watch<K> {
     async fn step(&mut self) -> Result<Option<Change<K>>, Error> {
         let Some(version) = &self.version else {
             let list: List<K> = self.client.get(&self.collection).await?;
-            list.metadata.require(self.seen)?;
+            require(list.metadata.revision(), self.seen)?;
             self.reach(list.metadata);
-            self.is_resuming = false;
             return Ok(Some(Change::Listed(list.items.unwrap_or_default())));
         };
         let Some(stream) = &mut self.stream else {
-            if self.is_resuming {
-                // A server takes a watch from a revision that it has not reached, and says nothing.
-                let glance: Versioned =
-                    self.client.get(&self.collection.query("limit", "1")).await?;
-                glance.metadata.require(self.seen)?;
-            }
             let path = self.collection.query("watch", "true").query("allowWatchBookmarks", "true");
             let path = path.query("resourceVersion", version);
-            let body = self.client.in_time(self.client.begin(Method::GET, &path, None)).await?;
+            let answer = self.client.in_time(self.client.begin(Method::GET, &path, None)).await?;
+            // A server takes a watch from a revision that it has not reached.
+            let found =
+                answer.headers().get(REVISION).and_then(|it| it.to_str().ok()?.parse().ok());
+            require(found.or(Some(0)), self.seen)?;
+            let body = answer.into_body();
             self.stream = Some(Lines { body, buffer: Vec::new(), opened: Instant::now() });
             return Ok(None);
         };
@@ -184,7 +181,6 @@ impl<K: DeserializeOwned> Watch<K> {
     }
 
     fn pause(&mut self) {
-        self.is_resuming = true;
         if let Some(stream) = self.stream.take() {
             self.backoff.clear_if_it_lasted(stream.opened);
         }

@@ -1,117 +1,134 @@
-//! What changed shortly before the server started, so that watches of all else can resume.
+//! Reading the store's last commits back into history, so that watches resume across a restart.
 //!
-//! Otherwise a restart makes every node list everything again. Only the keys of the store's recent
-//! commits are looked at: their events are not served, and a watch that needs one gets 410.
+//! Otherwise every node would list everything again, all at once.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::StreamExt;
-use store::{Error, Range, Revision};
+use futures::future::try_join_all;
+use store::{Commit, Entry, Error, Range, Revision};
 
-use crate::storage::shelf::Part;
-use crate::storage::{Key, Storage, key};
+use crate::storage::backup::mark;
+use crate::storage::history::Change;
+use crate::storage::shelf::Shelf;
+use crate::storage::{Key, Object, Storage, key};
 
-/// A watch's version is as old as its last bookmark. Until the next one, a cluster at rest makes a
-/// commit for about every fifth object, which are mostly renewed leases.
-const OBJECTS_PER_COMMIT: u64 = 3;
+/// A watch's version is as old as its last bookmark, which comes each minute. In that time a node
+/// renews its Lease six times, and the rest is for what else goes on.
+const COMMITS_PER_NODE: u64 = 10;
 const FEWEST_COMMITS: u64 = 1000;
-
-/// How many changes are read again to see whether they show in an excerpt.
-const MOST_COMPARED: usize = 5000;
+/// What these many commits have replaced is asked for together.
+const COMMITS_AT_ONCE: usize = 128;
 
 /// A watch of etcd waits out any outage, and the server can start without this.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-#[derive(Default)]
-struct Recent {
-    /// For each shelf, the oldest revision from which nothing is missed.
-    quiet_since: HashMap<String, Revision>,
-    /// The changes to shelves that have an excerpt, in order.
-    excerpted: HashMap<String, Vec<(Revision, Key)>>,
-}
+/// What a key held at some revision.
+type Version = Result<Option<Arc<Object>>, Unreadable>;
+
+/// Such as a Secret under a data key that has been retired.
+#[derive(Clone)]
+struct Unreadable;
 
 impl Storage {
     /// Moves the horizon back from what has just been loaded. If that fails, it stays.
     pub(super) async fn recall(&self) {
-        let (loaded, objects) = {
+        let (loaded, nodes) = {
             let world = self.world.read();
-            (world.revision, world.shelves.values().map(|shelf| shelf.len() as u64).sum::<u64>())
+            (world.revision, world.shelves.get("core/nodes").map_or(0, Shelf::len) as u64)
         };
-        let commits = FEWEST_COMMITS.max(objects / OBJECTS_PER_COMMIT);
-        let horizon = Revision(loaded.0.saturating_sub(commits).max(1));
+        let horizon = loaded.0.saturating_sub(FEWEST_COMMITS + COMMITS_PER_NODE * nodes).max(1);
         let attempts = async {
-            match self.recall_between(horizon, loaded).await {
-                Err(Error::Compacted { oldest, .. }) => self.recall_between(oldest, loaded).await,
+            match self.replay(Revision(horizon), loaded).await {
+                // Only at its beginning, before anything has been put into history.
+                Err(Error::Compacted { oldest, .. }) if self.world.read().history.end() == 0 => {
+                    self.replay(oldest, loaded).await
+                }
                 outcome => outcome,
             }
         };
         let outcome = tokio::time::timeout(PATIENCE, attempts).await;
-        let outcome = outcome.unwrap_or_else(|_| Err(Error::Unavailable("it is too slow".into())));
-        if let Err(error) = outcome {
-            tracing::debug!("no watch from before the start can resume: {error}");
+        match outcome.unwrap_or_else(|_| Err(Error::Unavailable("it is too slow".into()))) {
+            Ok(horizon) => self.world.write().horizon = horizon.min(loaded),
+            Err(error) => tracing::debug!("no watch from before the start can resume: {error}"),
         }
     }
 
-    async fn recall_between(&self, horizon: Revision, loaded: Revision) -> Result<(), Error> {
-        if horizon >= loaded {
-            return Ok(());
-        }
-        let Recent { quiet_since, excerpted } = self.recent(horizon, loaded).await?;
-        let mut marks = Vec::from_iter(quiet_since.into_iter().map(|it| (Part::Whole, it)));
-        for (shelf, changes) in excerpted {
-            let last = self.last_in_excerpt(&changes).await?;
-            marks.extend(last.map(|last| (Part::Excerpt, (shelf, last))));
-        }
-        let mut world = self.world.write();
-        for (part, (shelf, revision)) in marks {
-            world.shelves.entry(shelf).or_default().marks_mut(part).forgotten = revision;
-        }
-        world.horizon = horizon;
-        Ok(())
-    }
-
-    async fn recent(&self, horizon: Revision, loaded: Revision) -> Result<Recent, Error> {
-        let mut commits = self.store.watch(key::PREFIX.into(), horizon).await?;
-        let (mut recent, mut reached) = (Recent::default(), horizon);
+    /// Returns the revision from which history is now complete.
+    async fn replay(&self, mut horizon: Revision, loaded: Revision) -> Result<Revision, Error> {
+        let commits = self.store.watch(key::PREFIX.into(), horizon).await?;
+        let mut batches = commits.ready_chunks(COMMITS_AT_ONCE);
+        let (mut versions, mut reached) = (HashMap::new(), horizon);
         while reached < loaded {
-            let commit = commits.next().await.unwrap_or(Err(Error::Closed))?;
-            reached = commit.revision;
-            let keys = commit.changes.iter().filter_map(|change| Key::parse(change.key()));
-            let keys = Vec::from_iter(keys.filter(|_| reached <= loaded));
-            for key in &keys {
-                // A client may have been cut off among the events of one commit.
-                let is_shared = keys.iter().any(|other| other.shelf == key.shelf && other != key);
-                let since = Revision(reached.0 + u64::from(is_shared)).min(loaded);
-                recent.quiet_since.insert(key.shelf.clone(), since);
-                if self.codec.has_excerpt(&key.shelf) {
-                    let changes = recent.excerpted.entry(key.shelf.clone()).or_default();
-                    changes.push((reached, key.clone()));
+            let batch = batches.next().await.ok_or(Error::Closed)?;
+            let mut batch = batch.into_iter().collect::<Result<Vec<_>, _>>()?;
+            let before =
+                std::mem::replace(&mut reached, batch.last().map_or(loaded, |it| it.revision));
+            batch.retain(|commit| commit.revision <= loaded);
+            self.look_back(&batch, before, &mut versions).await?;
+            for commit in &batch {
+                match self.changes(commit, &mut versions) {
+                    Ok(changes) => self.world.write().recall(changes, &self.alarms),
+                    Err(Unreadable) => horizon = commit.revision,
                 }
             }
         }
-        Ok(recent)
+        Ok(horizon)
     }
 
-    /// The newest of `changes` before which an excerpt was not, or may not have been, as it is now.
-    async fn last_in_excerpt(
+    /// Adds to `versions` what the keys that `commits` are the first to touch held `before`.
+    async fn look_back(
         &self,
-        changes: &[(Revision, Key)],
-    ) -> Result<Option<Revision>, Error> {
-        for (compared, (revision, key)) in changes.iter().rev().enumerate() {
-            if compared == MOST_COMPARED || !self.showed_as_now(key, *revision).await? {
-                return Ok(Some(*revision));
+        commits: &[Commit],
+        before: Revision,
+        versions: &mut HashMap<Bytes, Version>,
+    ) -> Result<(), Error> {
+        let mut reads = Vec::new();
+        for change in commits.iter().flat_map(|commit| &commit.changes) {
+            let key = change.key();
+            let is_new = matches!(change, store::Change::Put(entry) if entry.version == 1);
+            if !versions.contains_key(key) {
+                versions.insert(key.clone(), Ok(None));
+                let range = Range::prefix(key.clone()).at(before).limit(1);
+                reads.extend((!is_new).then(|| async move {
+                    let entries = self.store.range(range).await?.entries;
+                    Ok::<_, Error>(entries.into_iter().find(|entry| entry.key == key))
+                }));
             }
         }
-        Ok(None)
+        for entry in try_join_all(reads).await?.into_iter().flatten() {
+            versions.insert(entry.key.clone(), self.version(&entry));
+        }
+        Ok(())
     }
 
-    async fn showed_as_now(&self, key: &Key, change: Revision) -> Result<bool, Error> {
-        let before = Range::prefix(key.stored()).at(Revision(change.0 - 1)).limit(1);
-        let entry = self.store.range(before).await?.entries.pop();
-        let entry = entry.filter(|entry| entry.key == key.stored());
-        let then = entry.and_then(|entry| self.codec.decode(key, &entry).ok());
-        let now = self.world.read().get(key).cloned();
-        Ok(then.zip(now).is_some_and(|((then, _), now)| then.has_excerpt_of(&now)))
+    /// Brings `versions` up to date with `commit`, whether or not all of it can be read.
+    fn changes(
+        &self,
+        commit: &Commit,
+        versions: &mut HashMap<Bytes, Version>,
+    ) -> Result<Vec<(Key, Change)>, Unreadable> {
+        let changes = Vec::from_iter(commit.changes.iter().map(|change| {
+            let new =
+                if let store::Change::Put(entry) = change { self.version(entry) } else { Ok(None) };
+            let old = versions.insert(change.key().clone(), new.clone()).unwrap_or(Ok(None));
+            // What precedes a restore is another cluster's.
+            let key = Key::parse(change.key()).filter(|_| change.key() != mark::KEY.as_bytes());
+            let key = key.ok_or(Unreadable)?;
+            let change = Change::new(key.shelf.clone(), commit.revision, old?, new?);
+            Ok((key, change))
+        }));
+        changes.into_iter().collect()
+    }
+
+    fn version(&self, entry: &Entry) -> Version {
+        let key = Key::parse(&entry.key).ok_or(Unreadable)?;
+        let present =
+            self.world.read().get(&key).filter(|it| it.revision == entry.modified).cloned();
+        let past = || Some(self.decode(entry).ok()?.new?.0);
+        present.or_else(past).map(Some).ok_or(Unreadable)
     }
 }

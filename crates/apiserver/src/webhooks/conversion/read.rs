@@ -84,11 +84,11 @@ async fn convert(server: &Shared, access: &Access, mut all: Vec<&mut Arc<Object>
     let Some(converter) = served.converter() else { return Ok(()) };
     let wanted = served.api_version();
     all.retain(|object| {
-        !serde_json::from_slice(&object.json).is_ok_and(|it: Versioned| it.api_version == wanted)
+        !serde_json::from_slice(&object.json()).is_ok_and(|it: Versioned| it.api_version == wanted)
     });
     let mut bytes = 0;
     let batches = all.split_inclusive_mut(|object| {
-        bytes += object.json.len();
+        bytes += object.size();
         let is_full = bytes >= BATCH_BYTES;
         bytes = if is_full { 0 } else { bytes };
         is_full

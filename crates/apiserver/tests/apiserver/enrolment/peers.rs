@@ -64,7 +64,7 @@ async fn a_peers_watch_hears_only_of_addresses_ranges_and_revocation() {
 }
 
 #[tokio::test]
-async fn a_peers_watch_resumes_after_a_restart_unless_it_missed_a_peers_change() {
+async fn after_a_restart_a_peers_watch_gets_the_changes_to_peers_and_no_others() {
     let api = Api::start().await;
     let from = |node: &Value| format!("resourceVersion={}", node.resource_version());
     let (own, status) = (format!("{NODES}/b"), format!("{NODES}/b/status"));
@@ -73,8 +73,8 @@ async fn a_peers_watch_resumes_after_a_restart_unless_it_missed_a_peers_change()
     api.admin.merge(&own, &json!({"metadata": {"labels": {"a": "b"}}})).await.expect(200);
 
     let api = Api::open(api.stop().await, |_| {}).await.unwrap();
-    api.admin.watch(PEERS, &from(&made)).await.expect_end(410).await;
-    api.admin.watch(NODES, &from(&moved)).await.expect_end(410).await;
+    api.admin.watch(PEERS, &from(&made)).await.expect("MODIFIED b").await;
+    api.admin.watch(NODES, &from(&moved)).await.expect("MODIFIED b").await;
     let mut watch = api.admin.watch(PEERS, &from(&moved)).await;
     let last = api.admin.create(NODES, &named("c")).await;
     watch.expect("ADDED c").await;
@@ -82,7 +82,7 @@ async fn a_peers_watch_resumes_after_a_restart_unless_it_missed_a_peers_change()
     drop(watch);
     api.admin.delete(&own).await.expect(200);
     let api = Api::open(api.stop().await, |_| {}).await.unwrap();
-    api.admin.watch(PEERS, &from(&last)).await.expect_end(410).await;
+    api.admin.watch(PEERS, &from(&last)).await.expect("DELETED b").await;
 }
 
 #[tokio::test]

@@ -140,22 +140,29 @@ async fn what_an_unscoped_pod_has_minted_ends_with_its_node_and_counts_among_its
 }
 
 #[tokio::test]
-async fn a_write_that_is_on_its_way_when_its_node_is_revoked_is_not_stored() {
+async fn a_write_that_is_on_its_way_when_its_node_or_certificate_is_revoked_is_not_stored() {
     let api = Api::start_with(|config| config.sharing = sharing("first")).await;
-    let member = join(&api, "a").await;
     let store = Rationed::new(&api.store, usize::MAX);
     let slow = Server::start(config(store.clone(), api.folder.path(), "slow")).await.unwrap();
-    let connection = slow.connect_certified(member.certificate.clone());
-    let node = Client { connection, headers: Vec::new() };
+    for (name, is_by_serial) in [("a", false), ("b", true)] {
+        let member = join(&api, name).await;
+        let connection = slow.connect_certified(member.certificate.clone());
+        let node = Client { connection, headers: Vec::new() };
 
-    let gate = store.gate.lock().await;
-    let revoke = async {
-        store.waiting.notified().await;
-        member.revoke(&api).await;
-        drop(gate);
-    };
-    let own = named("a");
-    let (created, ()) = tokio::join!(node.post(NODES, &own), revoke);
-    created.expect(401);
-    assert!(api.admin.names(NODES).await.is_empty());
+        let gate = store.gate.lock().await;
+        let revoke = async {
+            store.waiting.notified().await;
+            if is_by_serial {
+                let revocation = Revoked::Certificate(&member.certificate.serial).to_object(None);
+                api.admin.create(REVOCATIONS, &revocation).await;
+            } else {
+                member.revoke(&api).await;
+            }
+            drop(gate);
+        };
+        let own = named(name);
+        let (created, ()) = tokio::join!(node.post(NODES, &own), revoke);
+        created.expect(401);
+        assert!(api.admin.names(NODES).await.is_empty());
+    }
 }

@@ -9,7 +9,9 @@ use jiff::Timestamp;
 use kube::client::Body;
 use objects::meta::Meta;
 use serde_json::{Value, json};
+use tokio::runtime::Handle;
 use tokio::sync::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::{self, Api};
 
@@ -43,8 +45,12 @@ impl Account {
     /// Gets the first token.
     pub(super) async fn into_client(self) -> Result<kube::Client> {
         self.authorization(None).await?;
-        let account = Arc::new(self);
-        let send = move |request| Arc::clone(&account).send(request);
+        // Whichever thread asks, the request is carried out where all others are.
+        let (account, server) = (Arc::new(self), Handle::current());
+        let send = move |request| {
+            let sending = AbortOnDropHandle::new(server.spawn(Arc::clone(&account).send(request)));
+            async { sending.await? }
+        };
         Ok(kube::Client::new(tower::service_fn(send), "default"))
     }
 

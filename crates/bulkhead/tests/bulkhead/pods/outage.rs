@@ -155,10 +155,8 @@ fn a_live_agent_resumes_its_watches_after_a_restart_and_follows_a_restore() {
         entry["user"]["username"].as_str().is_some_and(|name| name.starts_with("system:node:"))
     }));
     for resource in ["pods", "secrets"] {
-        // A list of one item is how the agent learns the server's revision.
         let first = (entries.iter().filter(|it| it["objectRef"]["resource"] == resource))
             .filter(|it| it["verb"] == "list" || it["verb"] == "watch")
-            .filter(|it| !it["requestURI"].to_string().contains("limit=1"))
             .min_by_key(|it| it["requestReceivedTimestamp"].as_str())
             .unwrap();
         assert_says(&first["requestURI"].to_string(), &["watch=true", "resourceVersion="]);

@@ -1,7 +1,6 @@
 //! The requests of a node's agent, with its pauses and its ways of recovering.
 //!
-//! They mirror `api/watch.rs`, `machine/lease.rs` and `tunnel.rs` of the node's crate. Unlike the
-//! agent, this also waits for as long as a `Retry-After` asks.
+//! They mirror `api/watch.rs`, `machine/lease.rs` and `tunnel.rs` of the node's crate.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -96,20 +95,29 @@ impl Watch {
 
     async fn open(&self, node: &Node, version: &mut Option<u64>) -> Result<RecvStream, Failure> {
         let (link, path) = (&node.link, &self.path);
-        let glance = if version.is_some() { "limit=1" } else { "" };
-        let listing =
-            link.list_once(format!("{path}{glance}").trim_end_matches(['?', '&'])).await?;
-        let listed = listing.version().ok_or(Failure::Unreadable("a list has no version"))?;
-        if version.is_none() && listing.items() < self.least {
-            let detail = format!("{} of {} on {}", listing.items(), self.least, node.name);
-            link.record.note_fault(format!("a list of {} was short", self.resource), detail);
-        }
-        let from = *version.get_or_insert(listed);
-        if listed < from {
+        let from = match *version {
+            Some(from) => from,
+            None => *version.insert(self.list(node).await?),
+        };
+        let path = format!("{path}watch=true&allowWatchBookmarks=true&resourceVersion={from}");
+        let (head, events) =
+            in_time(link.begin(Method::GET, &path, Bytes::new())).await?.into_parts();
+        // Stock does not say.
+        let revision = head.headers.get("bulkhead-revision").and_then(|it| it.to_str().ok());
+        if revision.is_some_and(|revision| revision.parse().unwrap_or(0) < from) {
             return Err(Failure::Unreadable("the server's revision has fallen"));
         }
-        let path = format!("{path}watch=true&allowWatchBookmarks=true&resourceVersion={from}");
-        in_time(link.begin(Method::GET, &path, Bytes::new())).await
+        Ok(events)
+    }
+
+    /// Returns the list's version.
+    async fn list(&self, node: &Node) -> Result<u64, Failure> {
+        let listing = node.link.list_once(self.path.trim_end_matches(['?', '&'])).await?;
+        if listing.items() < self.least {
+            let detail = format!("{} of {} on {}", listing.items(), self.least, node.name);
+            node.link.record.note_fault(format!("a list of {} was short", self.resource), detail);
+        }
+        listing.version().ok_or(Failure::Unreadable("a list has no version"))
     }
 
     async fn read(

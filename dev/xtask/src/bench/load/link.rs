@@ -9,7 +9,7 @@ use bytes::Bytes;
 use h2::RecvStream;
 use h2::client::SendRequest;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
-use http::{Method, Request};
+use http::{Method, Request, Response};
 use objects::meta::Meta;
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -74,7 +74,7 @@ impl Link {
         path: &str,
         body: Bytes,
     ) -> Result<Vec<u8>, Failure> {
-        in_time(async { whole(self.begin(method, path, body).await?).await }).await
+        in_time(async { whole(self.begin(method, path, body).await?.into_body()).await }).await
     }
 
     /// Reads a list without keeping it, and does so again after each 429.
@@ -84,7 +84,7 @@ impl Link {
 
     pub(super) async fn list_once(&self, path: &str) -> Result<Listing, Failure> {
         in_time(async {
-            let mut answer = self.begin(Method::GET, path, Bytes::new()).await?;
+            let mut answer = self.begin(Method::GET, path, Bytes::new()).await?.into_body();
             let mut listing = Listing::default();
             while let Some(chunk) = next_chunk(&mut answer).await? {
                 listing.take_in(&chunk);
@@ -94,13 +94,13 @@ impl Link {
         .await
     }
 
-    /// Returns the body of a successful answer, unread.
+    /// Returns a successful answer, with its body unread.
     pub(super) async fn begin(
         &self,
         method: Method,
         path: &str,
         body: Bytes,
-    ) -> Result<RecvStream, Failure> {
+    ) -> Result<Response<RecvStream>, Failure> {
         let request = Request::builder()
             .header(CONTENT_TYPE, if method == Method::PATCH { STRATEGIC_MERGE } else { JSON })
             .header(ACCEPT, JSON)
@@ -116,7 +116,7 @@ impl Link {
         }
         let (head, answer) = response.await?.into_parts();
         if head.status.is_success() {
-            return Ok(answer);
+            return Ok(Response::from_parts(head, answer));
         }
         let text = whole(answer).await.unwrap_or_default();
         let message = serde_json::from_slice::<Value>(&text)

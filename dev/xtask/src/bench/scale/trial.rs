@@ -35,6 +35,7 @@ const LOST_AFTER: Duration = Duration::from_secs(30);
 /// A watch from a forgotten version is accepted and then ended, so it must last to count.
 const LASTING: Duration = Duration::from_secs(2);
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
+const DEFAULT_NAMESPACE: &str = "/api/v1/namespaces/default";
 static TAINTED: Needle = Needle::new(r#""key":"node.kubernetes.io/"#);
 static READY: Needle = Needle::new(r#""readyReplicas":"#);
 
@@ -292,10 +293,18 @@ impl Trial<'_> {
     fn first_answer(&mut self) -> Result<Instant> {
         let admin = self.admin.clone();
         let task = self.admin_thread.spawn(async move {
-            while admin.get("/api/v1/namespaces/default").await.is_err() {
-                sleep(Duration::from_millis(10)).await;
+            // An attempt from before the server listened may stand behind all nodes. Timing from its
+            // answer would leave the worst of the herd out of what the administrator meets.
+            let (mut clock, mut attempts) = (interval(PROBE_INTERVAL), JoinSet::new());
+            loop {
+                tokio::select! {
+                    Some(Ok(true)) = attempts.join_next() => return Ok(Instant::now()),
+                    _ = clock.tick() => {
+                        let link = Link::new(admin.dialer.clone(), &admin.record);
+                        attempts.spawn(async move { link.get(DEFAULT_NAMESPACE).await.is_ok() });
+                    }
+                }
             }
-            Ok(Instant::now())
         });
         self.finish("restarting the server", 1, task)
     }
@@ -367,7 +376,7 @@ async fn probe(admin: Arc<Link>, layout: Layout, is_over: Arc<AtomicBool>) -> Ve
                 link.get(&layout.pod(number % layout.pods).path()).await
             } else {
                 let patch = json!({"metadata": {"annotations": {"probe": number.to_string()}}});
-                link.call(Method::PATCH, "/api/v1/namespaces/default", patch.to_string()).await
+                link.call(Method::PATCH, DEFAULT_NAMESPACE, patch.to_string()).await
             };
             Probe { sent, took: sent.elapsed(), failure: answer.err().map(|it| it.to_string()) }
         });
