@@ -104,7 +104,7 @@ pub(crate) async fn ensure(server: &Arc<Shared>, mut wanted: Value) -> Result<()
     call.conform(served, &mut wanted, &[]).map_err(ApiError::bad_request)?;
     loop {
         let Some(current) = call.access.current() else {
-            match verbs::create(&call, wanted.clone()).await {
+            match verbs::create(&call, || Ok(wanted.clone())).await {
                 // Another server has got there first.
                 Err(_) if call.access.current().is_some() => continue,
                 created => return created.map(drop),
@@ -127,7 +127,7 @@ pub(crate) async fn ensure(server: &Arc<Shared>, mut wanted: Value) -> Result<()
         if new == current.document {
             return Ok(());
         }
-        match verbs::store(&call, &call.access, Some(&current), new).await {
+        match verbs::store(&call, &call.access, Some(current), new).await {
             Ok(Some(_)) => return Ok(()),
             Ok(None) => {}
             Err(error) if error.code.is_client_error() => {

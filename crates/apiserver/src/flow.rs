@@ -40,8 +40,9 @@ use crate::storage::Storage;
 
 /// The requests that are worked on at once. They are what an administrator's has to wait behind.
 const SEATS: usize = 128;
-/// Likewise, the steps of TLS handshakes.
-const HANDSHAKE_SEATS: usize = 32;
+/// Likewise, the steps of TLS handshakes. Each node that gets in brings twenty requests, so more
+/// would only make those queue.
+const HANDSHAKE_SEATS: usize = 16;
 
 pub(crate) struct Flow {
     shares: Shares,

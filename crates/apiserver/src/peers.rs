@@ -124,7 +124,7 @@ pub(crate) async fn announce(server: &Arc<Shared>, runs_controllers: bool) -> Re
     if let Some(current) = &current {
         lease.copy("/metadata/resourceVersion", &current.document);
     }
-    verbs::store(&call, &call.access, current.as_ref(), lease).await.map(drop)
+    verbs::store(&call, &call.access, current, lease).await.map(drop)
 }
 
 /// Renews this server's Lease, and removes those that it has seen stand still for a lifetime.

@@ -7,7 +7,6 @@ mod update;
 mod watch;
 
 use http::{Response, StatusCode};
-use objects::meta::Meta;
 
 pub(crate) use self::delete::{DeleteOptions, delete_one, in_seconds};
 pub(crate) use self::read::selectors;
@@ -23,9 +22,9 @@ pub(crate) async fn run(call: Call, body: &[u8]) -> Result<Response<Body>> {
         "list" => read::list(&call, presenter).await,
         "watch" => watch::watch(call, presenter).await,
         "create" => {
-            let created = create(&call, call.decode(call.served(), body)?).await?;
+            let created = create(&call, || call.decode(call.served(), body)).await?;
             note_written(&call, created.name()).await?;
-            Ok(presenter.document(StatusCode::CREATED, &created))
+            Ok(created.reply(StatusCode::CREATED, &presenter))
         }
         verb @ ("update" | "patch" | "delete") => {
             let reply = match verb {

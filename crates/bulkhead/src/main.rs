@@ -35,6 +35,7 @@ mod revoke;
 mod scope;
 mod store_gate;
 mod terminal;
+mod tls;
 mod up;
 
 use std::process::ExitCode;
@@ -134,6 +135,7 @@ fn run() -> ExitCode {
         Err(help) => help.exit(),
     };
     log_format.choose();
+    let _ = tls::provider().install_default();
     let outcome = match command {
         Command::Up(arguments) => up::run(*arguments, log).map(|()| Outcome::Yes),
         Command::Invite(arguments) => invite::run(&arguments),

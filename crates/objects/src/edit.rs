@@ -4,11 +4,10 @@
 //! every item of a list, and nothing happens below a parent that is absent. So a default reads as
 //! `spec.fill("/volumes/*/secret/defaultMode", 0o644)`.
 
-use std::borrow::Cow;
-
 use serde_json::{Map, Value};
 
 use crate::meta::Meta;
+use crate::pointer::{first_step, last_step, steps, unescape};
 
 /// Editors for any document.
 pub trait Edit {
@@ -68,7 +67,7 @@ pub trait Edit {
 
 impl Edit for Value {
     fn make(&mut self, pointer: &str) -> &mut Value {
-        pointer.split('/').skip(1).map(unescape).fold(self, |value, key| {
+        steps(pointer).map(unescape).fold(self, |value, key| {
             if !value.is_object() {
                 *value = Map::new().into();
             }
@@ -100,18 +99,13 @@ impl Edit for Value {
     }
 }
 
-fn unescape(step: &str) -> Cow<'_, str> {
-    if step.contains('~') { step.replace("~1", "/").replace("~0", "~").into() } else { step.into() }
-}
-
 fn walk(value: &mut Value, pattern: &str, visit: &mut dyn FnMut(&mut Value)) {
-    let Some(steps) = pattern.strip_prefix('/') else {
+    let Some((step, rest)) = first_step(pattern) else {
         if !value.is_null() {
             visit(value);
         }
         return;
     };
-    let (step, rest) = steps.split_at(steps.find('/').unwrap_or(steps.len()));
     match value {
         Value::Array(items) if step == "*" => {
             items.iter_mut().for_each(|item| walk(item, rest, visit));
@@ -129,7 +123,7 @@ type Fields = Map<String, Value>;
 
 /// Calls `visit` with each object that would hold the pattern's last step, and with that step.
 fn with_parents(value: &mut Value, pattern: &str, visit: &mut dyn FnMut(&mut Fields, &str)) {
-    let Some((parents, key)) = pattern.rsplit_once('/') else { return };
+    let Some((parents, key)) = last_step(pattern) else { return };
     let key = unescape(key);
     walk(value, parents, &mut |parent| {
         if let Value::Object(fields) = parent {

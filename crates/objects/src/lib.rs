@@ -36,6 +36,7 @@ pub mod openapi;
 pub mod patch;
 pub mod placement;
 pub mod pod;
+mod pointer;
 pub mod quantity;
 pub mod ranges;
 pub mod schedule;

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use crate::edit::Edit;
+use crate::pointer::{steps, unescape};
 
 /// Readers for any object's metadata, and for any field by JSON pointer.
 pub trait Meta {
@@ -135,10 +136,13 @@ pub type Entries<'v> = std::iter::Flatten<std::option::IntoIter<&'v Map<String, 
 impl Meta for Value {
     // `Value::pointer` allocates for every step, and these readers run on every request.
     fn at(&self, pointer: &str) -> &Value {
-        pointer.split('/').skip(1).fold(self, |value, step| match value {
-            Value::Array(_) => step.parse::<usize>().map_or(&Value::Null, |index| &value[index]),
-            _ if step.contains('~') => &value[step.replace("~1", "/").replace("~0", "~")],
-            _ => &value[step],
+        steps(pointer).fold(self, |value, step| {
+            match value {
+                Value::Array(items) => step.parse().ok().and_then(|index: usize| items.get(index)),
+                Value::Object(fields) => fields.get(&*unescape(step)),
+                _ => None,
+            }
+            .unwrap_or(&Value::Null)
         })
     }
 }

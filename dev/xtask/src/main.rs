@@ -6,6 +6,10 @@ mod schema;
 
 use clap::Parser;
 
+/// The load generator shares its cores with the server, so it should take little of them.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(about = "Development tasks for Bulkhead")]
 enum Task {

@@ -56,8 +56,8 @@ pub(super) fn uri(uri: &Uri) -> String {
 }
 
 /// `text`, without what looks like a token, and cut short.
-pub(super) fn text(text: &str) -> String {
-    let mut kept = TOKENS.into_iter().fold(text.to_owned(), without_tokens);
+pub(super) fn text(text: impl Into<String>) -> String {
+    let mut kept = TOKENS.into_iter().fold(text.into(), without_tokens);
     if kept.len() > LONGEST_TEXT {
         kept.truncate(kept.floor_char_boundary(LONGEST_TEXT));
         kept.push_str("...");
@@ -66,6 +66,9 @@ pub(super) fn text(text: &str) -> String {
 }
 
 fn without_tokens(text: String, (start, shortest): (&str, usize)) -> String {
+    if !text.contains(start) {
+        return text;
+    }
     let is_of_token = |next: char| next.is_ascii_alphanumeric() || "-_.%=".contains(next);
     let (mut kept, mut rest) = (String::new(), &*text);
     while let Some((before, token)) = rest.split_once(start) {
@@ -81,7 +84,10 @@ fn without_tokens(text: String, (start, shortest): (&str, usize)) -> String {
 /// An event as one line of ASCII, which a terminal shows as it is.
 pub(super) fn line(mut event: Value) -> String {
     tame(&mut event);
-    let json = event.to_string();
+    let json = serde_json::to_string(&event).expect("events have only strings for keys");
+    if json.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return json + "\n";
+    }
     let mut line = String::with_capacity(json.len() + 1);
     for unit in json.encode_utf16() {
         match u8::try_from(unit) {
@@ -94,14 +100,14 @@ pub(super) fn line(mut event: Value) -> String {
 
 fn tame(value: &mut Value) {
     match value {
-        Value::String(chosen) => *chosen = text(chosen),
+        Value::String(chosen) => *chosen = text(std::mem::take(chosen)),
         Value::Array(items) => {
             items.truncate(MOST_ITEMS);
             items.iter_mut().for_each(tame);
         }
         Value::Object(fields) => {
             let given = std::mem::take(fields).into_iter().filter(|(_, value)| !value.is_null());
-            *fields = given.take(MOST_ITEMS).map(|(key, value)| (text(&key), value)).collect();
+            *fields = given.take(MOST_ITEMS).map(|(key, value)| (text(key), value)).collect();
             fields.values_mut().for_each(tame);
         }
         _ => {}

@@ -113,8 +113,8 @@ impl Presenter {
     }
 
     /// A reply with one stored object.
-    pub(crate) fn object(&self, object: &Object) -> Response<Body> {
-        self.reply(StatusCode::OK, self.cached(object))
+    pub(crate) fn object(&self, code: StatusCode, object: &Object) -> Response<Body> {
+        self.reply(code, self.cached(object))
     }
 
     /// Like [`stored`](Self::stored), from the bytes that the cache has ready.

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -33,8 +34,8 @@ pub(super) enum Topic<'a> {
 }
 
 /// A topic in four bytes, so that history can be searched for it quickly. Topics may share one.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Tag(u32);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Tag(NonZeroU32);
 
 /// Topics are known by their hash. A collision only wakes a stream that then finds nothing to do.
 #[derive(Default)]
@@ -72,7 +73,7 @@ impl Alarms {
     }
 
     pub(super) fn tag(&self, topic: Topic) -> Tag {
-        Tag(self.hasher.hash_one(topic) as u32)
+        Tag(NonZeroU32::MIN | self.hasher.hash_one(topic) as u32)
     }
 
     /// Tells those who follow `topic` of the change at `position`.

@@ -43,9 +43,6 @@ impl Codec {
     }
 
     /// Adds the write of `document` to `txn`.
-    ///
-    /// Patches can grow an object past what any one request could carry, so the limits are checked
-    /// here: whatever is stored must be readable again.
     pub(super) fn put(
         &self,
         txn: Txn,
@@ -53,11 +50,11 @@ impl Codec {
         document: &Value,
         most_bytes: usize,
     ) -> Result<Txn> {
-        check_readable(document, 0)?;
-        let json = crate::reply::encode(&Without(document, &["metadata", "resourceVersion"]));
-        if json.len() > most_bytes {
-            return Err(ApiError::too_large("the object", most_bytes));
-        }
+        self.put_encoded(txn, key, encode(document, most_bytes)?)
+    }
+
+    /// Likewise, for what [`encode`] has given.
+    pub(super) fn put_encoded(&self, txn: Txn, key: &Key, json: Bytes) -> Result<Txn> {
         if !SEALED_SHELVES.contains(&&*key.shelf) {
             return Ok(txn.put(key.stored(), json));
         }
@@ -89,6 +86,17 @@ impl Codec {
         }
         Ok((object, document))
     }
+}
+
+/// Patches can grow an object past what any one request could carry, so the limits are checked
+/// here: whatever is stored must be readable again.
+pub(super) fn encode(document: &Value, most_bytes: usize) -> Result<Bytes> {
+    check_readable(document, 0)?;
+    let json = crate::reply::encode(&Without(document, &["metadata", "resourceVersion"]));
+    if json.len() > most_bytes {
+        return Err(ApiError::too_large("the object", most_bytes));
+    }
+    Ok(json.into())
 }
 
 /// Checks a value that lies inside `depth` lists and maps.

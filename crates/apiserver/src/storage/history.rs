@@ -1,6 +1,6 @@
 //! Recent changes, in order. Watches read their events here, and paged lists their snapshots.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -83,18 +83,26 @@ pub(super) type Position = u64;
 
 /// The topics of one change: two parts, three ways to name it, and two nodes.
 #[derive(Default)]
-pub(super) struct Tags([Tag; 7]);
+pub(super) struct Tags([Option<Tag>; 7]);
+
+impl Tags {
+    fn iter(&self) -> impl Iterator<Item = Tag> {
+        self.0.into_iter().flatten()
+    }
+}
 
 impl FromIterator<Tag> for Tags {
     fn from_iter<I: IntoIterator<Item = Tag>>(tags: I) -> Self {
         let mut all = Self::default();
-        tags.into_iter().enumerate().for_each(|(index, tag)| all.0[index] = tag);
+        tags.into_iter().enumerate().for_each(|(index, tag)| all.0[index] = Some(tag));
         all
     }
 }
 
 pub(super) struct History {
     changes: VecDeque<(Tags, Arc<Change>)>,
+    /// The last change that has each tag. Most watches have missed nothing, and need not search.
+    newest: HashMap<Tag, Position>,
     first: Position,
     cost: usize,
     limits: HistoryLimits,
@@ -102,7 +110,7 @@ pub(super) struct History {
 
 impl History {
     pub(super) fn new(limits: HistoryLimits) -> Self {
-        Self { changes: VecDeque::new(), first: 0, cost: 0, limits }
+        Self { changes: VecDeque::new(), newest: HashMap::new(), first: 0, cost: 0, limits }
     }
 
     /// The position that the next change will have.
@@ -112,6 +120,8 @@ impl History {
 
     pub(super) fn push(&mut self, tags: Tags, change: Change) {
         self.cost += change.cost();
+        let position = self.end();
+        self.newest.extend(tags.iter().map(|tag| (tag, position)));
         self.changes.push_back((tags, Arc::new(change)));
     }
 
@@ -119,12 +129,17 @@ impl History {
     pub(super) fn trim(&mut self, objects: usize) -> Vec<Arc<Change>> {
         let budget = self.limits.bytes.saturating_mul(1 + objects / OBJECTS_PER_BUDGET);
         let mut dropped = Vec::<Arc<Change>>::new();
-        while let Some((_, oldest)) = self.changes.pop_front_if(|(_, oldest)| {
+        while let Some((tags, oldest)) = self.changes.pop_front_if(|(_, oldest)| {
             self.cost > budget
                 || oldest.at.elapsed() > self.limits.age
                 || dropped.last().is_some_and(|last| last.revision == oldest.revision)
         }) {
             self.cost -= oldest.cost();
+            for tag in tags.iter() {
+                if self.newest.get(&tag) == Some(&self.first) {
+                    self.newest.remove(&tag);
+                }
+            }
             self.first += 1;
             dropped.push(oldest);
         }
@@ -133,6 +148,9 @@ impl History {
 
     /// The position of the first change that is still kept and follows `revision`.
     pub(super) fn after(&self, revision: Revision) -> Position {
+        if self.changes.back().is_none_or(|(_, last)| last.revision <= revision) {
+            return self.end();
+        }
         self.first + self.changes.partition_point(|(_, change)| change.revision <= revision) as u64
     }
 
@@ -159,9 +177,10 @@ impl History {
         position: Position,
     ) -> Option<impl Iterator<Item = (Position, &Arc<Change>)>> {
         let skipped = usize::try_from(position.checked_sub(self.first)?).ok()?;
-        let changes = (position..).zip(self.changes.range(skipped.min(self.changes.len())..));
+        let end = self.newest.get(&tag).map_or(0, |newest| (newest + 1 - self.first) as usize);
+        let changes = (position..).zip(self.changes.range(skipped.min(end)..end));
         Some(changes.filter_map(move |(position, (tags, change))| {
-            tags.0.contains(&tag).then_some((position, change))
+            tags.0.contains(&Some(tag)).then_some((position, change))
         }))
     }
 }

@@ -90,9 +90,14 @@ impl Object {
     }
 
     /// A custom object in another form, for one reply.
-    pub(crate) fn rewritten(&self, revision: Revision, mut document: Value) -> Arc<Self> {
+    pub(crate) fn rewritten(&self, revision: Revision, document: Value) -> Arc<Self> {
+        Self::for_reply(&self.path, revision, document)
+    }
+
+    /// Gives `document` its resource version. It has none of the selectable fields.
+    pub(super) fn for_reply(path: &str, revision: Revision, mut document: Value) -> Arc<Self> {
         document.set("/metadata/resourceVersion", revision.to_string());
-        Arc::new(Self::encode(&self.path, revision, &document))
+        Arc::new(Self::encode(path, revision, &document))
     }
 
     pub(crate) fn namespace(&self) -> &str {

@@ -1,5 +1,8 @@
 //! Writes, which reach the store only once the permit's conditions have passed on them.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
 use objects::enrolment::{GROUP, REVOCATIONS, Revoked};
 use objects::kind::Action;
 use objects::meta::Meta;
@@ -8,7 +11,7 @@ use serde_json::Value;
 use store::{Outcome, Revision, Txn};
 
 use super::turn::Turn;
-use super::{Access, Claim, Current, Key, Seen, Storage, claims};
+use super::{Access, Claim, Current, Key, Object, Seen, Storage, claims, codec};
 use crate::error::{ApiError, Result};
 use crate::limits;
 
@@ -24,6 +27,20 @@ pub(crate) struct Approved<'a> {
     converted: Option<&'a Value>,
     /// The Enrolments of the nodes that have seen `new`, a Secret, on its way here.
     exposed_to: &'a [String],
+}
+
+/// An approved write, as a transaction.
+#[must_use]
+pub(crate) struct Staged {
+    storage: Arc<Storage>,
+    txn: Txn,
+    put: Option<Put>,
+}
+
+/// An object as it is stored, but not sealed.
+struct Put {
+    key: Key,
+    json: Bytes,
 }
 
 impl Access {
@@ -117,11 +134,17 @@ impl<'a> Approved<'a> {
         others: &[Approved<'_>],
         relied_on: &[Seen],
     ) -> Result<Option<Revision>> {
+        self.stage(others, relied_on)?.commit().await
+    }
+
+    /// The first half of [`commit_with`](Self::commit_with), after which no document is needed.
+    pub(crate) fn stage(self, others: &[Approved<'_>], relied_on: &[Seen]) -> Result<Staged> {
         let unchanged =
             |txn: Txn, seen: &Seen| txn.if_modified_at(seen.key.stored(), seen.revision);
         let txn = relied_on.iter().fold(self.access.unless_revoked(), unchanged);
-        let txn = others.iter().try_fold(self.add_to(txn)?, |txn, other| other.add_to(txn))?;
-        self.access.storage.settle(txn).await
+        let (txn, put) = self.add_to(txn)?;
+        let txn = others.iter().try_fold(txn, |txn, other| other.add_to(txn).map(|it| it.0))?;
+        Ok(Staged { storage: Arc::clone(&self.access.storage), txn, put })
     }
 
     /// Does all that [`commit`](Self::commit) does short of writing, for a dry run.
@@ -129,7 +152,7 @@ impl<'a> Approved<'a> {
         self.add_to(Txn::new()).map(drop)
     }
 
-    fn add_to(&self, txn: Txn) -> Result<Txn> {
+    fn add_to(&self, txn: Txn) -> Result<(Txn, Option<Put>)> {
         let Self { access, old, new, turn, converted, exposed_to } = *self;
         let txn = turn.into_iter().fold(txn, |txn, turn| turn.add_to(txn));
         let key = access.key(new.or(old.map(|old| &old.document)).map_or("", Meta::name))?;
@@ -143,14 +166,14 @@ impl<'a> Approved<'a> {
         let [held, wanted] = [old.map(|old| &old.document), new]
             .map(|object| Claim::all_of(access.served(), object));
         let txn = claims::transfer(txn, &key, &held, &wanted);
-        let Some(new) = new else { return Ok(txn.delete(key.stored())) };
+        let Some(new) = new else { return Ok((txn.delete(key.stored()), None)) };
         let receipt = |txn, uid: &String| access.storage.add_receipt(txn, uid, &key, new);
         let txn = exposed_to.iter().try_fold(txn, receipt)?;
         let stored = access.served().to_stored(converted.unwrap_or(new))?;
-        let others = txn.size();
-        let txn = access.storage.codec.put(txn, &key, &stored, access.largest_object())?;
+        let (others, json) = (txn.size(), codec::encode(&stored, access.largest_object())?);
+        let txn = access.storage.codec.put_encoded(txn, &key, json.clone())?;
         self.charge(&key, txn.size() - others);
-        Ok(txn)
+        Ok((txn, Some(Put { key, json })))
     }
 
     fn charge(&self, key: &Key, bytes: usize) {
@@ -161,5 +184,21 @@ impl<'a> Approved<'a> {
             let world = self.access.storage.world.read();
             bytes.saturating_sub(world.get(key).map_or(0, |old| old.size()))
         });
+    }
+}
+
+impl Staged {
+    /// As [`Approved::commit`].
+    pub(crate) async fn commit(self) -> Result<Option<Revision>> {
+        self.storage.settle(self.txn).await
+    }
+
+    /// Commits what is not a deletion, and returns the object as this very write has left it.
+    pub(crate) async fn commit_and_read(self) -> Result<Option<Arc<Object>>> {
+        let Put { key, json } = self.put.ok_or_else(|| ApiError::internal("nothing is stored"))?;
+        let Some(revision) = self.storage.settle(self.txn).await? else { return Ok(None) };
+        let cached = self.storage.world.read().get(&key).cloned();
+        let overtaken = || Object::for_reply(&key.path, revision, crate::reply::decode(&json));
+        Ok(Some(cached.filter(|object| object.revision == revision).unwrap_or_else(overtaken)))
     }
 }

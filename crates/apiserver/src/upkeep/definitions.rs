@@ -135,7 +135,7 @@ async fn update(
     {
         let mut new = current.document.clone();
         edit(&mut new);
-        verbs::store(&call, &call.access, Some(&current), new).await?;
+        verbs::store(&call, &call.access, Some(current), new).await?;
     }
     Ok(())
 }

@@ -37,7 +37,7 @@ pub(super) async fn get(call: &Call, presenter: &Presenter) -> Result<Response<B
         Some(Action::Scale(paths)) => {
             presenter.other(StatusCode::OK, &paths.to_scale(&call.served().document(&object)))
         }
-        _ => presenter.object(&object),
+        _ => presenter.object(StatusCode::OK, &object),
     })
 }
 

@@ -1,5 +1,8 @@
 //! The steps from a decoded document to a stored one, which creates and updates share.
 
+use std::sync::Arc;
+
+use http::{Response, StatusCode};
 use jiff::Timestamp;
 use objects::edit::Edit;
 use objects::field_error::{ErrorKind, FieldError};
@@ -14,7 +17,8 @@ use crate::admission::{self, Charges};
 use crate::call::Call;
 use crate::enrolment::approval::Newcomer;
 use crate::error::{ApiError, Result};
-use crate::storage::{Access, Current, Seen};
+use crate::reply::{Body, Presenter};
+use crate::storage::{Access, Current, Object, Seen};
 use crate::webhooks::Admission;
 use crate::webhooks::conversion::{self, Converted};
 
@@ -24,11 +28,42 @@ const SUFFIX_LENGTH: usize = 5;
 const LONGEST_PREFIX: usize = 63 - SUFFIX_LENGTH;
 const NAME_ATTEMPTS: usize = 8;
 
-/// Creates an object, and returns it as stored.
-pub(crate) async fn create(call: &Call, mut document: Value) -> Result<Value> {
-    managed::record_update(call.served(), None, &mut document, &call.writer());
+/// What a write has left in the store, or would have.
+pub(crate) enum Stored {
+    /// Its bytes are ready to be sent.
+    Cached(Arc<Object>),
+    Document(Value),
+}
+
+impl Stored {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Cached(object) => object.name(),
+            Self::Document(document) => document.name(),
+        }
+    }
+
+    pub(super) fn into_document(self) -> Value {
+        match self {
+            Self::Cached(object) => object.document(),
+            Self::Document(document) => document,
+        }
+    }
+
+    pub(super) fn reply(&self, code: StatusCode, presenter: &Presenter) -> Response<Body> {
+        match self {
+            Self::Cached(object) => presenter.object(code, object),
+            Self::Document(document) => presenter.document(code, document),
+        }
+    }
+}
+
+/// Creates the object that `read` gives. It is read again in the rare case that it must start over.
+pub(crate) async fn create(call: &Call, read: impl Fn() -> Result<Value>) -> Result<Stored> {
     loop {
-        if let Some(created) = store(call, &call.access, None, document.clone()).await? {
+        let mut document = read()?;
+        managed::record_update(call.served(), None, &mut document, &call.writer());
+        if let Some(created) = store(call, &call.access, None, document).await? {
             return Ok(created);
         }
     }
@@ -39,9 +74,10 @@ pub(crate) async fn create(call: &Call, mut document: Value) -> Result<Value> {
 pub(crate) async fn store(
     call: &Call,
     access: &Access,
-    current: Option<&Current>,
+    replaced: Option<Current>,
     mut new: Value,
-) -> Result<Option<Value>> {
+) -> Result<Option<Stored>> {
+    let current = replaced.as_ref();
     let (served, old) = (access.served(), current.map(|current| &current.document));
     let part = call
         .subresource()
@@ -79,7 +115,7 @@ pub(crate) async fn store(
     };
     if call.options.dry_run || old.is_some() && is_idle && !is_last_write {
         approved.rehearse()?;
-        return Ok(Some(shown.unwrap_or(new)));
+        return Ok(Some(Stored::Document(shown.unwrap_or(new))));
     }
     if old.is_none() && !new.resource_version().is_empty() {
         return Err(ApiError::bad_request(
@@ -89,13 +125,20 @@ pub(crate) async fn store(
     let write = if is_last_write { access.approve(current, None)? } else { approved };
     let mut others = charges.as_ref().map(Charges::approve).transpose()?.unwrap_or_default();
     others.extend(newcomer.as_ref().map(Newcomer::approve).transpose()?);
-    let Some(revision) = write.commit_with(&others, &relied_on).await? else { return Ok(None) };
+    let staged = write.stage(&others, &relied_on)?;
+    if !is_last_write && served.owns_its_shelf() && shown.is_none() {
+        // Documents are twenty times the size of their text, and many writes wait for one sync.
+        drop(others);
+        drop((charges, newcomer, replaced, new));
+        return Ok(staged.commit_and_read().await?.map(Stored::Cached));
+    }
+    let Some(revision) = staged.commit().await? else { return Ok(None) };
     let mut new = shown.unwrap_or(new);
     // What a last write returns was never stored, and the revision is its deletion's.
     if !is_last_write {
         new.set("/metadata/resourceVersion", revision.to_string());
     }
-    Ok(Some(new))
+    Ok(Some(Stored::Document(new)))
 }
 
 /// Makes `new` what would be stored. Returns the objects that must stay as they are until it is.

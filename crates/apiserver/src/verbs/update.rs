@@ -50,7 +50,7 @@ pub(super) async fn update(
                 } else {
                     intent.carry_out(call, scale.as_ref(), &current.document)?
                 };
-                (StatusCode::OK, store(call, &call.access, Some(&current), new).await?)
+                (StatusCode::OK, store(call, &call.access, Some(current), new).await?)
             }
             None => {
                 let new = intent.create(call)?;
@@ -60,9 +60,9 @@ pub(super) async fn update(
         };
         match (stored, &scale) {
             (Some(stored), Some(scale)) => {
-                return Ok(presenter.other(code, &scale.paths.to_scale(&stored)));
+                return Ok(presenter.other(code, &scale.paths.to_scale(&stored.into_document())));
             }
-            (Some(stored), None) => return Ok(presenter.document(code, &stored)),
+            (Some(stored), None) => return Ok(stored.reply(code, presenter)),
             (None, _) => {}
         }
     }

@@ -114,6 +114,10 @@ impl Node {
 
 impl Object {
     pub(crate) fn field(&self, name: &str) -> Option<&Field> {
+        // Lengths tell most names apart, so for a built-in type's few fields this is the faster.
+        if self.fields.len() <= 64 {
+            return self.fields.iter().find(|field| field.name == name);
+        }
         let found = self.fields.binary_search_by(|field| (*field.name).cmp(name));
         found.ok().map(|index| &self.fields[index])
     }

@@ -19,6 +19,9 @@ pub(super) mod link;
 mod manifests;
 pub(super) mod record;
 pub(super) mod scan;
+// Likewise, since it decides what a handshake costs.
+#[path = "../../../../crates/bulkhead/src/tls.rs"]
+mod tls;
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};

@@ -57,9 +57,7 @@ impl Dialer {
         key: &[u8],
     ) -> Result<Self> {
         let chain = CertificateDer::pem_slice_iter(certificate).collect::<Result<_, _>>()?;
-        #[expect(deprecated, reason = "it is the provider that the product uses")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = ClientConfig::builder_with_provider(provider)
+        let tls = ClientConfig::builder_with_provider(Arc::new(super::tls::provider()))
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots.clone())
             .with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(key)?)?;
