@@ -27,7 +27,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::link::Link;
 use self::lobby::Lobby;
-use self::party::Party;
+use self::party::{Class, Party};
 use self::reply::Replies;
 use self::rush::Rush;
 use self::seats::{Order, Seat, Seats};
@@ -90,9 +90,11 @@ impl Flow {
         Payer { party, tab }
     }
 
-    /// Waits until a handshake with `source` may take a step.
-    pub(crate) async fn handshake_turn(&self, source: IpAddr) -> Seat<'_> {
-        self.handshakes.take(Party::stranger(Some(source), &self.hasher).path()).await
+    /// Waits until a handshake with `source` may take a step. All agents have one turn between them.
+    pub(crate) async fn handshake_turn(&self, source: IpAddr, is_agent: bool) -> Seat<'_> {
+        let class = if is_agent { Class::Node } else { Class::Stranger };
+        let party = Party { class, ..Party::stranger(Some(source), &self.hasher) };
+        self.handshakes.take(party.path()).await
     }
 
     /// How many requests wait for a seat.
@@ -105,6 +107,29 @@ impl Flow {
         loop {
             tokio::time::sleep(reply::SWEEP_INTERVAL).await;
             self.replies.sweep();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_handshake_passes_a_herd_of_agents_unless_it_is_an_agents() {
+        for (is_agent, passes) in [(false, true), (true, false)] {
+            let flow = Flow::new(Shares::default(), FlowMetrics::default());
+            let turn = |number: u32, is_agent| {
+                Box::pin(flow.handshake_turn(IpAddr::from(number.to_be_bytes()), is_agent))
+            };
+            let mut herd = Vec::from_iter((0..5000).map(|number| turn(number, true)));
+            let mut seated = Vec::from_iter(herd.iter_mut().filter_map(FutureExt::now_or_never));
+            let mut newcomers = [5000, 5001, 5002].map(|number| turn(number, is_agent));
+            assert!(newcomers.iter_mut().all(|it| it.now_or_never().is_none()));
+            seated.truncate(HANDSHAKE_SEATS - 2 * newcomers.len());
+            assert_eq!(newcomers.iter_mut().all(|it| it.now_or_never().is_some()), passes);
         }
     }
 }

@@ -103,9 +103,9 @@ async fn serve(
     warnings: Warnings,
 ) -> Result<Response<Body>> {
     let Route { request, version, fault } = route;
-    let permit = authorize(&server, &mut caller, request, &version).await?;
+    let permit = Arc::new(authorize(&server, &mut caller, request, &version).await?);
     caller.trail.allowed(&permit);
-    warnings.note(caller.impersonation.iter().chain([&permit]).flat_map(policy::Permit::findings));
+    warnings.note(caller.impersonation.iter().chain([&*permit]).flat_map(policy::Permit::findings));
     if let Some(fault) = fault {
         return Err(fault);
     }

@@ -23,6 +23,7 @@ use crate::call::Call;
 use crate::error::{ApiError, Result};
 use crate::reply::{self, Body, TEXT};
 use crate::server::Shared;
+use crate::storage::Guard;
 
 /// The protocol and its version.
 const PROTOCOL: &str = "bulkhead-tunnel/1";
@@ -127,9 +128,10 @@ fn accept(call: Call, upgrade: Option<OnUpgrade>) -> Result<Response<Body>> {
                 "this server takes an HTTP/1.1 upgrade to {PROTOCOL}; run an agent of its version"
             ))
         })?;
+    let (server, node) = (Arc::clone(&call.server), target.name.clone());
+    let guard = call.access.guard();
     tokio::spawn(async move {
-        let node = call.access.target().name.clone();
-        if let Err(error) = hold(call, &node, upgrade).await {
+        if let Err(error) = hold(&server, &guard, &node, upgrade).await {
             tracing::debug!(node, "the tunnel broke: {error}");
         }
     });
@@ -140,10 +142,14 @@ fn accept(call: Call, upgrade: Option<OnUpgrade>) -> Result<Response<Body>> {
 }
 
 /// Offers the tunnel for as long as it is open and its node may have it.
-async fn hold(call: Call, node: &str, upgrade: OnUpgrade) -> Result<(), BoxError> {
-    let Call { server, access, .. } = call;
-    let guard = access.guard();
-    let (asker, connection) = exchange::connect(TokioIo::new(upgrade.await?)).await?;
+async fn hold(
+    server: &Shared,
+    guard: &Guard,
+    node: &str,
+    upgrade: OnUpgrade,
+) -> Result<(), BoxError> {
+    // Boxed, since it is several times the size of what stays.
+    let (asker, connection) = Box::pin(exchange::connect(TokioIo::new(upgrade.await?))).await?;
     let asker = Arc::new(asker);
     server.tunnels.0.lock().insert(node.to_owned(), Arc::clone(&asker));
     let outcome = tokio::select! {

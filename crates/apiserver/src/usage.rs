@@ -42,7 +42,7 @@ pub(crate) async fn serve(call: &Call) -> Result<Response<Body>> {
         call.access.confirm()?;
         let received = received.map_err(|why| ApiError::unavailable(format!("the node {why}")))?;
         let metrics = metrics(call, &subject, &received).ok_or_else(absent)?;
-        return Ok(presenter.object(&Object::unstored(&metrics)));
+        return Ok(presenter.object(http::StatusCode::OK, &Object::unstored(&metrics)));
     }
 
     let subjects = subjects.list(&verbs::selectors(call)?, &Cursor::default(), None)?.objects;

@@ -5,8 +5,8 @@ use rustls::{CipherSuite, NamedGroup};
 
 /// The provider's own algorithms, with those first that stock's clients choose.
 ///
-/// A client's first group is the one used. Left alone that is P-384, which costs each side over a
-/// millisecond: twenty times as much as X25519, and most of a server's time when all nodes return.
+/// A client sends a key for its first group. Left alone that is P-384, which Bulkhead's server
+/// declines for its cost, so each handshake would have to start over.
 pub(crate) fn provider() -> CryptoProvider {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with plain C")]
     let mut provider = rustls::crypto::ring::default_provider();

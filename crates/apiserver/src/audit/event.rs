@@ -32,7 +32,7 @@ pub(super) struct Facts {
     pub(super) uri: Uri,
     pub(super) agent: String,
     pub(super) source: Option<IpAddr>,
-    pub(super) request: Request,
+    pub(super) standing: Standing,
     pub(super) version: String,
     /// The name in the body of a creation.
     pub(super) name: String,
@@ -40,13 +40,18 @@ pub(super) struct Facts {
     pub(super) certified: Option<Arc<Identity>>,
     pub(super) user: Option<Arc<Identity>>,
     pub(super) impersonated: Option<Arc<Identity>>,
-    pub(super) permit: Option<Permit>,
     /// Where scopes in Audit mode leave their findings.
     pub(super) warnings: Warnings,
     /// Why an object that exists was treated as absent.
-    pub(super) concealment: Option<Denial>,
+    pub(super) concealment: Option<Box<Denial>>,
     pub(super) code: Option<StatusCode>,
     pub(super) failure: Option<Failure>,
+}
+
+/// An open watch keeps its facts, so they share the permit's copy of the request.
+pub(super) enum Standing {
+    Asked(Box<Request>),
+    Allowed(Arc<Permit>),
 }
 
 pub(super) struct Failure {
@@ -70,6 +75,17 @@ impl From<&ApiError> for Failure {
 }
 
 impl Facts {
+    fn request(&self) -> &Request {
+        match &self.standing {
+            Standing::Asked(request) => request,
+            Standing::Allowed(permit) => permit.request(),
+        }
+    }
+
+    fn permit(&self) -> Option<&Permit> {
+        if let Standing::Allowed(permit) = &self.standing { Some(permit) } else { None }
+    }
+
     pub(super) fn cause(&self) -> Cause {
         let is_refused = self.failure.as_ref().is_some_and(|failure| failure.message.is_some());
         if is_refused || self.denial().is_some() {
@@ -79,7 +95,7 @@ impl Facts {
             Cause::SecretRead
         } else if self.is_operation() {
             Cause::Operation
-        } else if matches!(&self.request.target, Target::Resource(target) if is_stream(target)) {
+        } else if matches!(&self.request().target, Target::Resource(target) if is_stream(target)) {
             Cause::Stream
         } else if !self.warnings.findings().is_empty() {
             Cause::Finding
@@ -91,7 +107,7 @@ impl Facts {
     /// Whether the caller is a node, or a pod that is scoped to one.
     fn is_from_a_node(&self) -> bool {
         self.user.iter().chain(&self.impersonated).any(|caller| caller.as_node().is_some())
-            || self.permit.as_ref().is_some_and(|permit| !permit.bounds().is_empty())
+            || self.permit().is_some_and(|permit| !permit.bounds().is_empty())
     }
 
     /// Whose share of the log the request draws on. A DaemonSet's pods have one for each node.
@@ -108,7 +124,7 @@ impl Facts {
     pub(super) fn event(&self, stage: Stage) -> Value {
         let mut event = skeleton(self.id, stage, self.received);
         event["requestURI"] = redact::uri(&self.uri).into();
-        event["verb"] = json!(self.request.verb);
+        event["verb"] = json!(self.request().verb);
         event["user"] = self.user.as_deref().map_or(json!({}), user_info);
         event["impersonatedUser"] = self.impersonated.as_deref().map(user_info).into();
         event["sourceIPs"] = json!(self.source.map(|source| [source]));
@@ -120,7 +136,7 @@ impl Facts {
     }
 
     fn object(&self) -> Option<Value> {
-        let target = self.request.resource()?;
+        let target = self.request().resource()?;
         Some(json!({
             "apiGroup": given(&target.group),
             "apiVersion": given(&self.version),
@@ -148,12 +164,12 @@ impl Facts {
     }
 
     fn annotations(&self) -> Value {
-        let mut notes = match (self.denial(), &self.permit) {
+        let mut notes = match (self.denial(), self.permit()) {
             (Some(denial), _) => json!({DECISION: "forbid", REASON: self.reason(denial)}),
             (None, Some(permit)) => json!({DECISION: "allow", REASON: permit.grant().to_string()}),
             (None, None) => json!({}),
         };
-        if let Some(permit) = &self.permit {
+        if let Some(permit) = self.permit() {
             notes["bulkhead.dev/conditions"] = joined(permit.conditions());
             notes["bulkhead.dev/scope"] = joined(permit.bounds());
         }
@@ -166,7 +182,7 @@ impl Facts {
     }
 
     fn denial(&self) -> Option<&Denial> {
-        self.failure.as_ref()?.denial.as_deref().or(self.concealment.as_ref())
+        self.failure.as_ref()?.denial.as_deref().or(self.concealment.as_deref())
     }
 
     fn reason(&self, Denial { request, refusal, .. }: &Denial) -> String {
@@ -183,13 +199,13 @@ impl Facts {
     }
 
     fn is_operation(&self) -> bool {
-        let Request { verb, target, .. } = &self.request;
+        let Request { verb, target, .. } = self.request();
         verb == "post"
             && matches!(target, policy::Target::Path(path) if policy::operations::is_operation(path))
     }
 
     fn is_about_secrets(&self) -> bool {
-        let target = self.request.resource();
+        let target = self.request().resource();
         target.is_some_and(|target| target.group.is_empty() && target.resource == "secrets")
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use policy::{Denial, Permit};
 use uuid::Uuid;
 
-use super::event::{Facts, Stage};
+use super::event::{Facts, Stage, Standing};
 use super::{Cause, Log};
 use crate::authentication::Caller;
 use crate::error::ApiError;
@@ -50,13 +50,12 @@ impl Trail {
             uri: head.uri.clone(),
             agent: String::from_utf8_lossy(agent.unwrap_or_default()).into_owned(),
             source: head.extensions.get().map(|from: &SocketAddr| from.ip().to_canonical()),
-            request: route.request.clone(),
+            standing: Standing::Asked(Box::new(route.request.clone())),
             version: route.version.clone(),
             name: String::new(),
             certified: peer.map(|peer| Arc::clone(&peer.identity)),
             user: None,
             impersonated: None,
-            permit: None,
             warnings: warnings.clone(),
             concealment: None,
             code: None,
@@ -82,8 +81,8 @@ impl Trail {
         }
     }
 
-    pub(crate) fn allowed(&self, permit: &Permit) {
-        self.with(|entry| entry.facts.permit = Some(permit.clone()));
+    pub(crate) fn allowed(&self, permit: &Arc<Permit>) {
+        self.with(|entry| entry.facts.standing = Standing::Allowed(Arc::clone(permit)));
     }
 
     /// Notes the name that the request's body gives its object.
@@ -93,7 +92,7 @@ impl Trail {
 
     /// Notes why an object that exists is treated as absent.
     pub(crate) fn concealed(&self, denial: Option<Denial>) {
-        self.with(|entry| entry.facts.concealment = denial);
+        self.with(|entry| entry.facts.concealment = denial.map(Box::new));
     }
 
     /// Notes that the reply will be a stream, whose start and end are both logged.

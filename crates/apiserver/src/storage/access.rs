@@ -19,7 +19,7 @@ use crate::reply::Warnings;
 pub(crate) struct Access {
     pub(super) storage: Arc<Storage>,
     caller: Arc<Caller>,
-    permit: Permit,
+    permit: Arc<Permit>,
     served: Arc<Served>,
     /// Where scopes in Audit mode report, once this access serves a request.
     pub(super) warnings: Option<Warnings>,
@@ -42,9 +42,10 @@ impl Storage {
     pub(crate) fn open(
         self: &Arc<Self>,
         caller: Arc<Caller>,
-        permit: Permit,
+        permit: impl Into<Arc<Permit>>,
         version: &str,
     ) -> Result<Access> {
+        let permit = permit.into();
         let target = permit.request().resource().ok_or_else(ApiError::no_route)?;
         let served =
             self.world.read().catalog.find(&target.group, version, &target.resource).cloned();
@@ -62,7 +63,7 @@ impl Storage {
     pub(crate) fn own(self: &Arc<Self>, verb: &str, target: Resource) -> Result<Access> {
         let served =
             self.world.read().catalog.stored_form(&target.group, &target.resource).cloned();
-        let permit = self.decide(&self.own.identity, Request::new(verb, target))?;
+        let permit = self.decide(&self.own.identity, Request::new(verb, target))?.into();
         let caller = Arc::clone(&self.own);
         Ok(Access {
             storage: Arc::clone(self),

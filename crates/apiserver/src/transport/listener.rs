@@ -14,8 +14,9 @@ use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustls::ServerConfig;
+use rustls::server::Acceptor;
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 use tower::{BoxError, ServiceExt};
 
@@ -25,6 +26,10 @@ use crate::authentication::Caller;
 use crate::flow::Link;
 use crate::limits;
 use crate::server::Shared;
+
+/// An agent names this among its protocols, though it is never chosen. It proves nothing, and only
+/// lets other callers' handshakes pass the thousands that follow a restart.
+const AGENT: &[u8] = b"bulkhead-agent";
 
 /// How often a silent peer is asked whether it is still there, so that its watches are let go.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
@@ -36,15 +41,15 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub(crate) async fn listen(server: Arc<Shared>, listener: TcpListener, tls: ServerConfig) {
-    let acceptor = TlsAcceptor::from(Arc::new(tls));
+    let tls = Arc::new(tls);
     while let Some(accepted) = server.stopping.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, address)) => {
                 let link = server.flow.link(address.ip());
-                let (shared, acceptor) = (Arc::clone(&server), acceptor.clone());
+                let (shared, tls) = (Arc::clone(&server), Arc::clone(&tls));
                 server.tasks.spawn(async move {
                     let ending = tokio::select! {
-                        ending = connect(shared, acceptor, stream, address, Arc::clone(&link)) => ending,
+                        ending = connect(shared, tls, stream, address, Arc::clone(&link)) => ending,
                         () = link.closed() => Err("it used more than its share".into()),
                     };
                     if let Err(error) = ending {
@@ -63,16 +68,18 @@ pub(crate) async fn listen(server: Arc<Shared>, listener: TcpListener, tls: Serv
 /// Each step takes its address's turn. Waiting for the client takes none, so a slow one costs little.
 async fn shake_hands(
     server: &Shared,
-    acceptor: TlsAcceptor,
+    tls: Arc<ServerConfig>,
     socket: Socket,
     source: SocketAddr,
-) -> io::Result<TlsStream<Socket>> {
-    let mut handshake = pin!(acceptor.accept(socket));
+) -> io::Result<Box<TlsStream<Socket>>> {
+    let hello = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
+    let is_agent = hello.client_hello().alpn().is_some_and(|mut all| all.any(|it| it == AGENT));
+    let mut handshake = pin!(async { hello.into_stream(tls).await });
     loop {
-        let seat = server.flow.handshake_turn(source.ip()).await;
+        let seat = server.flow.handshake_turn(source.ip(), is_agent).await;
         seat.settle().await;
         if let Poll::Ready(outcome) = futures::poll!(&mut handshake) {
-            return outcome;
+            return outcome.map(Box::new);
         }
         drop(seat);
         // The socket wakes this task.
@@ -82,14 +89,15 @@ async fn shake_hands(
 
 async fn connect(
     server: Arc<Shared>,
-    acceptor: TlsAcceptor,
+    tls: Arc<ServerConfig>,
     stream: TcpStream,
     source: SocketAddr,
     link: Arc<Link>,
 ) -> Result<(), BoxError> {
     let socket = Socket::new(stream, Arc::clone(&link))?;
     let stopping = server.stopping.clone();
-    let handshake = shake_hands(&server, acceptor, socket, source);
+    // Here and below, boxes keep an open connection from having room for what it no longer does.
+    let handshake = Box::pin(shake_hands(&server, tls, socket, source));
     let handshake = tokio::time::timeout(limits::HANDSHAKE_TIMEOUT, handshake);
     let Some(stream) = stopping.run_until_cancelled(handshake).await else { return Ok(()) };
     let stream = stream??;
@@ -119,7 +127,7 @@ async fn connect(
     // is revoked.
     macro_rules! serve {
         ($connection:expr) => {{
-            let mut connection = pin!($connection);
+            let mut connection = Box::pin($connection);
             tokio::select! {
                 outcome = connection.as_mut() => outcome,
                 () = stopping.cancelled() => {

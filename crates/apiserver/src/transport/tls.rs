@@ -7,7 +7,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, NamedGroup, RootCertStore, ServerConfig};
 use tower::BoxError;
 
 use super::{Shown, judging};
@@ -18,7 +18,11 @@ pub(crate) fn tls_config(ca_pem: &str, serving: &Credential) -> Result<ServerCon
         .allow_unauthenticated()
         .build()?;
     let (chain, key) = decode(serving)?;
-    let mut config = ServerConfig::builder_with_provider(provider())
+    // rustls would have every client start over with P-384, which costs each side over a
+    // millisecond. All have X25519 or P-256, which are as strong as the certificates.
+    let mut cheap = Arc::unwrap_or_clone(provider());
+    cheap.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
+    let mut config = ServerConfig::builder_with_provider(cheap.into())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(clients)
         .with_single_cert(chain, key)?;

@@ -39,7 +39,7 @@ pub(super) type Asker = SendRequest<Bytes>;
 pub(super) async fn connect<T: Io>(
     io: T,
 ) -> Result<(Asker, impl Future<Output = Result<(), BoxError>> + use<T>), BoxError> {
-    let (asker, mut connection) = Builder::new()
+    let (asker, connection) = Builder::new()
         .initial_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_send_buffer_size(STREAM_WINDOW as usize)
@@ -47,6 +47,7 @@ pub(super) async fn connect<T: Io>(
         .enable_push(false)
         .handshake(io)
         .await?;
+    let mut connection = Box::new(connection);
     let mut pings = connection.ping_pong().expect("a new connection still has it");
     let silence = async move {
         loop {

@@ -1,13 +1,16 @@
 //! Turns the node's kubeconfig into connections.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::Uri;
 use http_body_util::Full;
-use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{
+    DefaultServerNameResolver, FixedServerNameResolver, HttpsConnector, ResolveServerName,
+};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
@@ -16,6 +19,9 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 /// How often a quiet connection is pinged, and how long the answer may take.
 pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(15);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Named among the protocols, so that the server can let people in ahead of a herd of nodes.
+const AGENT: &str = "bulkhead-agent";
 
 pub(super) type Http =
     hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
@@ -59,12 +65,14 @@ impl Connections {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let https = || {
-            let builder = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_only();
-            match server_name.clone() {
-                Some(name) => builder.with_server_name_resolver(FixedServerNameResolver::new(name)),
-                None => builder,
-            }
+        let https = |protocol: &str| {
+            let mut tls = tls.clone();
+            tls.alpn_protocols = vec![protocol.into(), AGENT.into()];
+            let name: Arc<dyn ResolveServerName + Send + Sync> = match server_name.clone() {
+                Some(name) => Arc::new(FixedServerNameResolver::new(name)),
+                None => Arc::new(DefaultServerNameResolver::default()),
+            };
+            HttpsConnector::new(tcp.clone(), tls, true, name)
         };
         let client = || hyper_util::client::legacy::Client::builder(TokioExecutor::new());
 
@@ -78,10 +86,8 @@ impl Connections {
                 .http2_keep_alive_interval(PING_INTERVAL)
                 .http2_keep_alive_timeout(PING_INTERVAL)
                 .http2_keep_alive_while_idle(true)
-                .build(https().enable_http2().wrap_connector(tcp.clone())),
-            upgradable: client()
-                .pool_max_idle_per_host(0)
-                .build(https().enable_http1().wrap_connector(tcp)),
+                .build(https("h2")),
+            upgradable: client().pool_max_idle_per_host(0).build(https("http/1.1")),
         })
     }
 

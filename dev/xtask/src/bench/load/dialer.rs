@@ -1,6 +1,6 @@
 //! One identity's way to a server.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use objects::meta::Meta;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -27,6 +27,8 @@ pub(crate) struct Dialer {
     pub(super) address: SocketAddr,
     roots: Arc<RootCertStore>,
     tls: ClientConfig,
+    /// Where it calls from, if it is a node's.
+    node: Option<Ipv4Addr>,
 }
 
 impl Dialer {
@@ -50,6 +52,12 @@ impl Dialer {
         Self::new(self.address, self.roots.clone(), certificate.as_bytes(), key.as_bytes())
     }
 
+    /// As the agent of that node dials, from an address of its own.
+    pub(crate) fn of_node(self, number: usize) -> Self {
+        let address = Ipv4Addr::new(127, 1, 0, 1).to_bits() + number as u32;
+        Self { node: Some(address.into()), ..self }
+    }
+
     fn new(
         address: SocketAddr,
         roots: Arc<RootCertStore>,
@@ -61,14 +69,18 @@ impl Dialer {
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots.clone())
             .with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(key)?)?;
-        Ok(Self { address, roots, tls })
+        Ok(Self { address, roots, tls, node: None })
     }
 
     pub(super) async fn dial(&self, protocol: &str) -> io::Result<TlsStream<TcpStream>> {
-        let socket = timeout(CONNECT_TIMEOUT, TcpStream::connect(self.address)).await??;
-        socket.set_nodelay(true)?;
-        let mut tls = self.tls.clone();
+        let (socket, mut tls) = (TcpSocket::new_v4()?, self.tls.clone());
         tls.alpn_protocols = vec![protocol.into()];
+        if let Some(node) = self.node {
+            socket.bind((node, 0).into())?;
+            tls.alpn_protocols.push(b"bulkhead-agent".into());
+        }
+        let socket = timeout(CONNECT_TIMEOUT, socket.connect(self.address)).await??;
+        socket.set_nodelay(true)?;
         TlsConnector::from(Arc::new(tls)).connect(self.address.ip().into(), socket).await
     }
 }

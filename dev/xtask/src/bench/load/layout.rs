@@ -110,7 +110,7 @@ impl Node {
     pub(crate) async fn register(admin: &Link, number: usize, dialer: Dialer) -> Result<Arc<Self>> {
         let name = node_name(number);
         let object = admin.create("/api/v1/nodes", &manifests::node(&name, number)).await?;
-        let link = Link::new(dialer, &admin.record);
+        let link = Link::new(dialer.of_node(number), &admin.record);
         Ok(Arc::new(Self { number, name, uid: object.uid().into(), link }))
     }
 
