@@ -1,10 +1,11 @@
 //! The store in a local SQLite file.
 //!
-//! [`folder`] locks the folder, and [`file`] creates the database or proves it sound. From then on
-//! one thread, the [`writer`], owns it: it commits to the [`log`] in groups, reads pages of it for
-//! snapshots and for a [`watch`] that is behind, and runs [`compaction`] in between. It finds keys
-//! through an [`index`] in memory, and ends [`leases`] on time. [`plain`] turns the calls of
-//! [`Store`] into work on the log, and [`engine`] does so for those of etcd.
+//! [`folder`] locks the folder, and [`file`] creates the database or proves it sound, after a
+//! [`migration`] if it is in an earlier format. From then on one thread, the [`writer`], owns it:
+//! it commits to the [`log`] in groups, reads pages of it for snapshots and for a [`watch`] that is
+//! behind, and runs [`compaction`] in between. It finds keys through an [`index`] in memory, and
+//! ends [`leases`] on time. [`plain`] turns the calls of [`Store`] into work on the log, and
+//! [`engine`] does so for those of etcd.
 
 mod compaction;
 mod engine;
@@ -13,6 +14,7 @@ mod folder;
 mod index;
 mod leases;
 mod log;
+mod migration;
 mod open_error;
 mod plain;
 mod row;
@@ -69,11 +71,19 @@ pub struct Embedded {
 impl Embedded {
     /// Opens the store in `folder`, making both if there is none. Blocks while it checks the file.
     ///
-    /// A store that is refused is left exactly as it was found.
+    /// One in an earlier format is copied and then migrated. A store that is refused is left
+    /// exactly as it was found.
     pub fn open(folder: impl AsRef<Path>, options: Options) -> Result<Self, OpenError> {
-        let path = folder.as_ref();
+        Self::open_through(folder.as_ref(), options, migration::STEPS)
+    }
+
+    fn open_through(
+        path: &Path,
+        options: Options,
+        steps: &[migration::Step],
+    ) -> Result<Self, OpenError> {
         let folder = Folder::lock(path)?;
-        let log = file::open(&folder)?;
+        let log = file::open(&folder, steps)?;
         let mark = folder.open_mark()?;
         let (writer, handle) = Writer::new(log, mark, folder, &options);
         let thread = thread::Builder::new().name("store".into()).spawn(|| writer.run());

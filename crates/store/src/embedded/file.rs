@@ -10,9 +10,10 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use super::OpenError;
 use super::folder::Folder;
 use super::log::Log;
+use super::migration::{self, Step};
 use crate::Error;
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = migration::last_format(migration::STEPS);
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"BLKH");
 /// Fits a few typical objects, without making a lone commit write much more than it must.
 pub(super) const PAGE_BYTES: u64 = 8192;
@@ -27,15 +28,16 @@ const SETTINGS: &str = "
     PRAGMA cache_size = -1024;
     PRAGMA journal_size_limit = 16777216;";
 
-/// Opens the folder's database, creating it if the folder never had one.
-pub(super) fn open(folder: &Folder) -> Result<Log, OpenError> {
+/// Opens the folder's database, creating it if the folder never had one, and taking it through those
+/// of `steps` that it has not had.
+pub(super) fn open(folder: &Folder, steps: &[Step]) -> Result<Log, OpenError> {
     let path = folder.database();
     if !folder.holds_store() {
         let create = |draft: &Path| create(draft).map_err(io::Error::other);
         folder.install(create).map_err(OpenError::io(&path))?;
     }
-    let has_wal = folder.has_wal();
-    check_header(&path, has_wal)?;
+    let (has_wal, supported) = (folder.has_wal(), migration::last_format(steps));
+    check_header(&path, has_wal, supported)?;
 
     let refusal = |error| match error {
         Error::Damaged(reason) => OpenError::damaged(&path, reason),
@@ -44,12 +46,22 @@ pub(super) fn open(folder: &Folder) -> Result<Log, OpenError> {
     };
     let (db, version) = connect(&path, has_wal).map_err(Error::from).map_err(refusal)?;
     // The write-ahead log may hold a newer header than the file does.
-    check_version(&path, version)?;
-    let log = Log::verify(db).map_err(refusal)?;
+    check_version(&path, version, supported)?;
+    if version < supported {
+        drop(db);
+        migration::run(folder, version, steps)?;
+        return open(folder, steps);
+    }
+    verify(db, folder).map_err(refusal)
+}
+
+/// Checks that a database is sound, and has every write that the folder's store has acknowledged.
+pub(super) fn verify(db: Connection, folder: &Folder) -> Result<Log, Error> {
+    let log = Log::verify(db)?;
     if let Some(acknowledged) = folder.acknowledged().filter(|mark| *mark > log.newest()) {
         let newest = log.newest();
         let reason = format!("it ends at revision {newest}, but {acknowledged} was acknowledged");
-        return Err(OpenError::damaged(&path, reason));
+        return Err(Error::Damaged(reason));
     }
     Ok(log)
 }
@@ -73,7 +85,7 @@ fn create(path: &Path) -> rusqlite::Result<()> {
 }
 
 /// Returns the connection and the format version.
-fn connect(path: &Path, has_wal: bool) -> rusqlite::Result<(Connection, u32)> {
+pub(super) fn connect(path: &Path, has_wal: bool) -> rusqlite::Result<(Connection, u32)> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let db = Connection::open_with_flags(path, flags)?;
     // On a refusal, closing must neither fold in a log that was there nor leave one that was not.
@@ -85,7 +97,7 @@ fn connect(path: &Path, has_wal: bool) -> rusqlite::Result<(Connection, u32)> {
 
 /// Reads the header without SQLite, which would start afresh on an empty file, deleting its
 /// write-ahead log, and would roll back another program's journal.
-fn check_header(path: &Path, has_wal: bool) -> Result<(), OpenError> {
+fn check_header(path: &Path, has_wal: bool, supported: u32) -> Result<(), OpenError> {
     let mut header = [0; 100];
     let read = File::open(path).and_then(|mut file| {
         file.read_exact(&mut header)?;
@@ -104,7 +116,7 @@ fn check_header(path: &Path, has_wal: bool) -> Result<(), OpenError> {
     if field(68) != APPLICATION_ID {
         return Err(OpenError::Foreign { file: path.into() });
     }
-    check_version(path, field(60))?;
+    check_version(path, field(60), supported)?;
     if header[18..20] != [2, 2] {
         return Err(OpenError::damaged(path, "it is not in write-ahead mode"));
     }
@@ -117,11 +129,11 @@ fn check_header(path: &Path, has_wal: bool) -> Result<(), OpenError> {
     Ok(())
 }
 
-fn check_version(path: &Path, found: u32) -> Result<(), OpenError> {
+fn check_version(path: &Path, found: u32, supported: u32) -> Result<(), OpenError> {
     match found {
         0 => Err(OpenError::damaged(path, "it has no format version")),
-        FORMAT_VERSION => Ok(()),
-        _ => Err(OpenError::Newer { file: path.into(), found, supported: FORMAT_VERSION }),
+        _ if found <= supported => Ok(()),
+        _ => Err(OpenError::Newer { file: path.into(), found, supported }),
     }
 }
 

@@ -55,21 +55,61 @@ impl Folder {
 
     /// Has `fill` write a database under another name, which it takes only once it is whole.
     pub(super) fn install(&self, fill: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+        self.install_as(&self.database(), fill)
+    }
+
+    /// Copies the database, which is in this `format`, to a synced file of its own. `fold` takes
+    /// the copy's write-ahead log into it.
+    pub(super) fn keep_copy(
+        &self,
+        format: u32,
+        fold: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<PathBuf> {
+        let kept = self.path.join(format!("format-{format}.db"));
+        self.install_as(&kept, |draft| {
+            let copy = |from, to: &Path| {
+                io::copy(&mut File::open(self.path.join(from))?, &mut open_private(to)?)
+            };
+            copy(DATABASE, draft)?;
+            if self.has_wal() {
+                copy(WAL, &self.path.join(DRAFT_WAL))?;
+            }
+            fold(draft)
+        })?;
+        Ok(kept)
+    }
+
+    fn install_as(
+        &self,
+        name: &Path,
+        fill: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<()> {
         self.handle.set_permissions(Permissions::from_mode(0o700))?;
+        self.discard_draft()?;
+        let draft = self.path.join(DRAFT);
+        // SQLite gives the write-ahead log the mode of the database.
+        let file = open_private(&draft)?;
+        let named =
+            fill(&draft).and_then(|()| file.sync_all()).and_then(|()| fs::rename(draft, name));
+        // A draft that has filled the disk must not keep the earlier release from running.
+        named.inspect_err(|_| drop(self.discard_draft()))?;
+        self.sync()?;
+        self.path.parent().map_or(Ok(()), |parent| File::open(parent)?.sync_all())
+    }
+
+    fn discard_draft(&self) -> io::Result<()> {
         for leftover in [DRAFT, DRAFT_WAL] {
             match fs::remove_file(self.path.join(leftover)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}
             }
         }
-        let draft = self.path.join(DRAFT);
-        // SQLite gives the write-ahead log the mode of the database.
-        let file = open_private(&draft)?;
-        fill(&draft)?;
-        file.sync_all()?;
-        fs::rename(draft, self.database())?;
-        self.handle.sync_all()?;
-        self.path.parent().map_or(Ok(()), |parent| File::open(parent)?.sync_all())
+        Ok(())
+    }
+
+    /// Makes the folder's names as they are now outlast a loss of power.
+    pub(super) fn sync(&self) -> io::Result<()> {
+        self.handle.sync_all()
     }
 
     /// A copy of the database that has no name, and so goes when it is closed.

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// The store was not opened, and none of its files was changed.
+/// The store was not opened, and nothing that it holds was changed.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     /// Another process has the folder.
@@ -24,6 +24,21 @@ pub enum OpenError {
         found: u32,
         /// The newest that this build knows.
         supported: u32,
+    },
+    /// The file is in an earlier format, and could not be brought to the present one.
+    #[error(
+        "cannot migrate {file} from format {from} to {to}: {cause}; make room for three \
+         more of it, or go back to the earlier release (no data was lost)"
+    )]
+    Migration {
+        /// The database.
+        file: PathBuf,
+        /// Its format version.
+        from: u32,
+        /// This build's.
+        to: u32,
+        /// What went wrong.
+        cause: io::Error,
     },
     /// The file is some other program's database.
     #[error("{file} is not a Bulkhead store; move it away, or use another folder")]
