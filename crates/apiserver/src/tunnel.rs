@@ -5,6 +5,7 @@
 
 mod exchange;
 mod relay;
+mod version;
 
 use std::collections::HashMap;
 use std::io;
@@ -23,9 +24,6 @@ use crate::call::Call;
 use crate::error::{ApiError, Result};
 use crate::reply::{self, Body, TEXT};
 use crate::server::Shared;
-
-/// The protocol and its version.
-const PROTOCOL: &str = "bulkhead-tunnel/1";
 
 /// The newest tunnel of each node.
 #[derive(Default)]
@@ -121,12 +119,8 @@ fn accept(call: Call, upgrade: Option<OnUpgrade>) -> Result<Response<Body>> {
         let why = "only a node itself opens its tunnel; run `bulkhead join` there";
         return Err(ApiError::forbidden(target, why));
     }
-    let upgrade =
-        upgrade.filter(|_| call.header(&header::UPGRADE) == PROTOCOL).ok_or_else(|| {
-            ApiError::bad_request(format!(
-                "this server takes an HTTP/1.1 upgrade to {PROTOCOL}; run an agent of its version"
-            ))
-        })?;
+    let protocol = version::agree(call.header(&header::UPGRADE)).map_err(ApiError::bad_request)?;
+    let upgrade = upgrade.ok_or_else(|| ApiError::bad_request(version::not_an_agent()))?;
     tokio::spawn(async move {
         let node = call.access.target().name.clone();
         if let Err(error) = hold(call, &node, upgrade).await {
@@ -135,7 +129,7 @@ fn accept(call: Call, upgrade: Option<OnUpgrade>) -> Result<Response<Body>> {
     });
     let mut response = reply::whole(StatusCode::SWITCHING_PROTOCOLS, TEXT, "");
     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
-    response.headers_mut().insert(header::UPGRADE, HeaderValue::from_static(PROTOCOL));
+    response.headers_mut().insert(header::UPGRADE, protocol);
     Ok(response)
 }
 

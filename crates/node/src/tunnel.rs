@@ -29,10 +29,12 @@ use self::logs::Refusal;
 use crate::agent::Agent;
 use crate::api::{PING_INTERVAL, Path};
 use crate::backoff::Backoff;
-use crate::machine::registration::Readiness;
+use crate::machine::registration::{Readiness, Tunnel};
 use crate::pod::worker::Snapshot;
 use crate::roster::Directory;
 
+/// Its version stands for all that an agent and a server expect of each other. When that changes,
+/// raise it, and see `docs/upgrade.md` for what servers must go on accepting.
 const PROTOCOL: &str = "bulkhead-tunnel/1";
 
 /// Each forwarded connection is one.
@@ -54,14 +56,15 @@ pub(crate) async fn maintain(
     mut registered: watch::Receiver<Option<String>>,
 ) {
     let path = Path::all::<Node>().join(&agent.machine.name).join("tunnel");
-    let set_up = |is_up| {
-        readiness.send_if_modified(|now| std::mem::replace(&mut now.tunnel_is_up, is_up) != is_up)
+    let report = |state| {
+        readiness.send_if_modified(|now| std::mem::replace(&mut now.tunnel, state) != state);
     };
-    let mut backoff = Backoff::default();
+    let (mut backoff, mut last_complaint) = (Backoff::default(), None);
     while registered.wait_for(Option::is_some).await.is_ok() {
         match agent.client.upgrade(&path, PROTOCOL).await {
             Ok(connection) => {
-                set_up(true);
+                report(Tunnel::Open);
+                last_complaint = None;
                 let opened = Instant::now();
                 serve(connection, agent, pods).await;
                 backoff.clear_if_it_lasted(opened);
@@ -69,11 +72,16 @@ pub(crate) async fn maintain(
             // A server that restarts is no reason for every node to report a fault.
             Err(error) if error.is_transient() => {}
             Err(error) => {
-                if set_up(false) || backoff.is_clear() {
+                // The request has nothing but its version that could be bad.
+                let is_version = error.is(StatusCode::BAD_REQUEST);
+                report(if is_version { Tunnel::OtherVersion } else { Tunnel::Closed });
+                let complaint = Some(error.to_string());
+                if complaint != last_complaint {
                     warn!(
                         "cannot open the tunnel for logs and exec, and will keep trying: {error}"
                     );
                 }
+                last_complaint = complaint;
             }
         }
         backoff.wait().await;

@@ -26,11 +26,20 @@ const SETTLING: Duration = Duration::from_secs(2);
 /// What must hold before the node takes pods.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Readiness {
-    pub(crate) tunnel_is_up: bool,
+    pub(crate) tunnel: Tunnel,
     pub(crate) pods_are_listed: bool,
     pub(crate) runtime_is_down: bool,
     pub(crate) stopping: bool,
     pub(crate) pressures: Pressures,
+}
+
+/// How the last attempt to open the tunnel that a server answered has ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Tunnel {
+    #[default]
+    Closed,
+    OtherVersion,
+    Open,
 }
 
 impl Readiness {
@@ -52,8 +61,11 @@ impl Readiness {
             Self { runtime_is_down: true, .. } => {
                 not_ready("the container runtime does not answer")
             }
+            Self { tunnel: Tunnel::OtherVersion, .. } => not_ready(
+                "the server does not accept the agent's version: upgrade whichever is older",
+            ),
             Self { pods_are_listed: false, .. } => not_ready("the agent has not listed its pods"),
-            Self { tunnel_is_up: false, .. } => not_ready("the agent has not opened its tunnel"),
+            Self { tunnel: Tunnel::Closed, .. } => not_ready("the agent has not opened its tunnel"),
             _ => ["True", "KubeletReady", "the agent is ready for pods"],
         }
     }
