@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! lock                          held by the one agent that uses the folder
+//! format                        the version of all that follows
 //! runtime/                      images and containers
 //! network/cluster.json          Services, endpoints and peers, for a start with no server
 //! network/pods/UID.json         a pod's address and host ports, and how it was connected
@@ -16,6 +17,7 @@
 //! volumes/NAME/claim.json       the claim that had it last
 //! ```
 
+mod format;
 pub(crate) mod record;
 
 use std::fs::{self, File, Permissions, TryLockError};
@@ -65,6 +67,7 @@ impl DataFolder {
                 _ => tokio::time::sleep(Duration::from_millis(20)).await,
             }
         }
+        format::claim(&root).map_err(unusable)?;
         make_private(&root.join("pods")).map_err(unusable)?;
         let volumes = Store::open(root.join("volumes")).map_err(unusable)?;
         Ok(Self { root, volumes, _lock: lock })

@@ -23,6 +23,9 @@ pub(super) const ADMISSION_KUBECONFIG: &str = "admission.kubeconfig";
 pub(super) const INSTALL: &str = "install.yaml";
 const ROSTER: &str = "roster.yaml";
 
+/// The format of the whole folder, as `version` in [`SETTINGS`].
+const VERSION: u64 = 1;
+
 /// Its path is absolute and is text, as the API server's files need it.
 #[derive(Clone)]
 pub(super) struct Folder(String);
@@ -66,9 +69,9 @@ impl Folder {
     /// Saves a running guard's roster, and tells it to the API server, which reloads its file.
     pub(super) fn publish(&self, roster: &Roster) -> Result<()> {
         let _lock = self.lock()?;
-        self.write(ROSTER, roster)?;
-        // `init` may have changed the mode since this guard started.
+        // `init` may have changed the mode, or the format, since this guard started.
         let settings = self.settings()?;
+        self.write(ROSTER, roster)?;
         if settings.is_managed() {
             return Ok(());
         }
@@ -95,21 +98,35 @@ impl Folder {
             format!("{path} is damaged{why}; mend it, or remove it and run `bulkhead guard init`")
         };
         // The parser's own message could quote a key.
-        let document = codec::decode(&bytes, Format::Yaml).map_err(|error| {
+        let mut document = codec::decode(&bytes, Format::Yaml).map_err(|error| {
             anyhow!(damaged(
                 &error.line.map_or_else(String::new, |line| format!(" at line {line}"))
             ))
         })?;
-        ensure!(document.value.is_object(), damaged(""));
+        let fields = document.value.as_object_mut().with_context(|| damaged(""))?;
+        if name == SETTINGS
+            && let Some(version) = fields.remove("version")
+        {
+            let version =
+                version.as_u64().with_context(|| damaged(" (its version is no number)"))?;
+            ensure!(
+                version <= VERSION,
+                "{path} has format version {version}, and this release reads {VERSION}; run a newer \
+                 release (nothing was changed)"
+            );
+        }
         serde_json::from_value(document.value)
             .map_err(|error| anyhow!(damaged(&format!(" ({error})"))))
     }
 
     /// Leaves a file alone, with its comments, if it says the same already.
     pub(super) fn write(&self, name: &str, document: &impl Serialize) -> Result<()> {
-        let document = serde_json::to_value(document)?;
+        let mut document = serde_json::to_value(document)?;
         if self.read::<Value>(name).is_ok_and(|old| old.as_ref() == Some(&document)) {
             return Ok(());
+        }
+        if name == SETTINGS {
+            document["version"] = VERSION.into();
         }
         self.write_text(name, &codec::to_yaml(&document))
     }

@@ -21,12 +21,16 @@ struct Versioned<T> {
 
 /// Returns once the record would outlast a loss of power.
 pub(crate) fn save(path: &Path, record: &impl Serialize) -> io::Result<()> {
+    replace(path, &serde_json::to_vec(&Versioned { version: VERSION, record })?)
+}
+
+pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     fs::create_dir_all(folder)?;
     let draft = path.with_added_extension("new");
     let mut file =
         File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    file.write_all(&serde_json::to_vec(&Versioned { version: VERSION, record })?)?;
+    file.write_all(contents)?;
     file.sync_data()?;
     fs::rename(draft, path)?;
     File::open(folder)?.sync_all()

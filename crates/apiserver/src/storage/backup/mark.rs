@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use store::{Shifted, Store};
 
 use crate::reply;
@@ -41,6 +42,14 @@ pub(crate) async fn honour(
     store: Arc<dyn Store>,
 ) -> Result<(Arc<dyn Store>, Option<Bytes>), FeedError> {
     let Some(entry) = first(&*store, KEY).await? else { return Ok((store, None)) };
+    // Taken for unfinished, it would have the operator restore over a sound store.
+    let document = serde_json::from_slice::<Value>(&entry.value).unwrap_or_default();
+    if let Some(found) = document["version"].as_u64().filter(|found| *found > VERSION.into()) {
+        let reason = format!(
+            "it has format version {found}, and this release reads {VERSION}; run a newer release"
+        );
+        return Err(FeedError::Unreadable { key: KEY.into(), reason });
+    }
     match Mark::read(&entry.value) {
         Mark { finished: true, shift, .. } => {
             Ok((Arc::new(Shifted::new(store, shift)), Some(entry.value)))
