@@ -1,6 +1,6 @@
 # A node can read the Secrets of its own pods, and no others. To see it:
 #
-#     bulkhead up --apply examples/
+#     bulkhead up --example      # which applies its own copy of this file
 #     kubectl logs -n example reader
 
 apiVersion: v1

@@ -1,4 +1,4 @@
-//! The program of the example's pod, which shows that it has its Secret and where it is kept.
+//! The example: its objects, and its pod's program, which shows where its Secret is kept.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,9 @@ use rustix::fs::{StatVfsMountFlags, statfs, statvfs};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::terminal;
+
+/// What `up --example` applies. It is in the binary, which may be all that someone has.
+pub(crate) const MANIFESTS: &[u8] = include_bytes!("../../../examples/own-secret.yaml");
 
 const TMPFS_MAGIC: u32 = 0x0102_1994;
 const RAMFS_MAGIC: u32 = 0x8584_58f6;

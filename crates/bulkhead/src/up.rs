@@ -47,7 +47,7 @@ const MAX_WORKER_THREADS: usize = 4;
 
 pub(crate) fn run(arguments: Arguments, log: LevelFilter) -> Result<()> {
     logging::start(log);
-    let manifests = Manifests::read(&arguments.apply)?;
+    let manifests = Manifests::read(&arguments.apply, arguments.example)?;
     serve_secrets(up(&arguments, manifests, log))
 }
 

@@ -12,7 +12,8 @@ pub(crate) const AFTER_HELP: &str = "\
 Ctrl-C stops the pods. After SIGTERM they keep running, and the next start adopts them.
 
 Examples:
-  bulkhead up --apply examples/
+  bulkhead up --example
+  bulkhead up --apply manifests/
   bulkhead up --no-node --data-dir ./cluster --listen 127.0.0.1:0";
 
 /// A node's name is also the value of its hostname label.
@@ -38,6 +39,9 @@ pub(crate) struct Arguments {
     /// Apply a file of manifests, the .yaml, .yml and .json files in a folder, or - for standard input; may be repeated
     #[arg(long, value_name = "PATH")]
     pub(super) apply: Vec<PathBuf>,
+    /// Apply the built-in example: a pod, the Secret that it uses, and one that its node is refused
+    #[arg(long)]
+    pub(super) example: bool,
     /// Run no local node, and so nothing as root
     #[arg(long)]
     pub(super) no_node: bool,

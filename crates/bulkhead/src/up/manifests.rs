@@ -37,8 +37,11 @@ pub(super) struct Name {
 }
 
 impl Manifests {
-    pub(super) fn read(paths: &[PathBuf]) -> Result<Self> {
+    pub(super) fn read(paths: &[PathBuf], with_example: bool) -> Result<Self> {
         let mut manifests = manifests::read(paths, Depth::Top)?;
+        if with_example {
+            manifests.extend(manifests::parse(&"the example".into(), crate::example::MANIFESTS)?);
+        }
         if !manifests.is_empty() {
             let checker = Checker::new();
             for manifest @ Manifest { place, object } in &manifests {

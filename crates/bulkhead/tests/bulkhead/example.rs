@@ -12,7 +12,7 @@ use crate::fixtures::{EXAMPLES, assert_says, refusal};
 #[test]
 fn example_shows_that_the_node_has_one_secret_and_is_refused_the_other() {
     need!(isolation::enter());
-    let mut cluster = Cluster::new(BULKHEAD, &["--apply", EXAMPLES]);
+    let mut cluster = Cluster::new(BULKHEAD, &[]);
     let story = "\
 Node local is Ready.
 Applied 4 objects.
@@ -23,8 +23,8 @@ Node local is refused Secret example/for-nobody (403): no pod there uses it.
     assert_says(include_str!("../../../../README.md"), &[story]);
     let kubeconfig = format!("export KUBECONFIG={}", cluster.kubeconfig().display());
 
-    for _first_time_and_again in 0..2 {
-        cluster.up();
+    for flags in [&["--example"][..], &["--apply", EXAMPLES]] {
+        cluster.up_with(cluster.command().args(flags).current_dir("/"));
         cluster.process().wait_for_line("is refused");
         testkit::wait::until("the pod's log", || {
             let log = cluster.admin().get("/api/v1/namespaces/example/pods/reader/log").text();
