@@ -11,6 +11,11 @@ use serde_json::json;
 
 use crate::client::{self, Client, Outcome};
 
+pub(crate) const AFTER_HELP: &str = "\
+Examples:
+  bulkhead backup monday.backup
+  bulkhead backup monday.backup --kubeconfig /var/lib/bulkhead/admin.kubeconfig";
+
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Where to write the backup. An earlier backup there is replaced, and nothing else is

@@ -18,8 +18,16 @@ Examples:
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Write the guard's certificates and the API server's configuration, or change the mode
+    #[command(after_help = "\
+Examples:
+  bulkhead guard init --dir /etc/bulkhead-guard --listen 127.0.0.1:7443
+  bulkhead guard init --dir /etc/bulkhead-guard --listen 127.0.0.1:7443 --mode enforce")]
     Init(init::Arguments),
     /// Answer the API server's webhook calls, in the foreground
+    #[command(after_help = "\
+Examples:
+  bulkhead guard run --dir /etc/bulkhead-guard --kubeconfig /etc/bulkhead-guard/guard.kubeconfig
+  bulkhead guard run --config /etc/bulkhead/guard.yaml")]
     Run(serve::Arguments),
 }
 

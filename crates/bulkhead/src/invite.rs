@@ -14,7 +14,8 @@ use crate::{enrolment, revoke, terminal};
 pub(crate) const AFTER_HELP: &str = "\
 Inviting a name again withdraws its unspent token.
 
-Example:
+Examples:
+  bulkhead invite edge-1
   bulkhead invite edge-1 --label site=oslo --taint trust=low:NoSchedule";
 
 #[derive(clap::Args)]

@@ -11,6 +11,12 @@ use serde_json::{Value, json};
 use crate::client::{self, Client, Outcome};
 use crate::terminal;
 
+pub(crate) const AFTER_HELP: &str = "\
+Examples:
+  bulkhead keys status
+  bulkhead keys add /media/key/sealing.keys
+  bulkhead keys rotate";
+
 const POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
@@ -24,10 +30,20 @@ pub(crate) struct Arguments {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Seal every Secret with a new data key, under the server's first sealing key, while it runs
+    #[command(after_help = "\
+Examples:
+  bulkhead keys rotate")]
     Rotate,
     /// Show the data keys, and the sealing key that each is under
+    #[command(after_help = "\
+Examples:
+  bulkhead keys status
+  bulkhead keys status -o json")]
     Status,
     /// Put a new sealing key first in a file on this machine, which is made if there is none
+    #[command(after_help = "\
+Examples:
+  bulkhead keys add /media/key/sealing.keys")]
     Add {
         /// The file, for `up --sealing-key`
         file: PathBuf,

@@ -12,6 +12,7 @@
 //! - [`access`] has a cluster explain its decisions, and [`reach`] says what a lost node exposes.
 //! - [`scope`] suggests NodeScopes, from manifests or from an audit log.
 //! - [`backup`], [`restore`] and [`keys`] look after what a cluster has stored.
+//! - [`configuration`] takes flags from a file and the environment; [`completions`] lists them.
 //! - All that people read goes through [`terminal`], the lines of [`logging`] included.
 
 mod access;
@@ -19,6 +20,8 @@ mod agent;
 mod api;
 mod backup;
 mod client;
+mod completions;
+mod configuration;
 mod enrolment;
 mod etcd;
 mod example;
@@ -35,6 +38,8 @@ mod revoke;
 mod scope;
 mod store_gate;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod up;
 
 use std::process::ExitCode;
@@ -52,9 +57,15 @@ const ERROR: u8 = 2;
 /// The only argument of a container's shim.
 const SHIM: &str = "shim";
 
+const AFTER_HELP: &str = "\
+Examples:
+  bulkhead up --example    # a cluster on this machine, and what its node is refused
+  bulkhead reach           # what a lost node would expose, in the cluster that kubectl uses
+  bulkhead help join       # a command's flags and examples";
+
 /// A Kubernetes-compatible cluster in one binary, where losing a node loses only that node.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = AFTER_HELP)]
 struct CommandLine {
     #[command(subcommand)]
     command: Command,
@@ -98,15 +109,20 @@ enum Command {
     #[command(after_help = reach::AFTER_HELP)]
     Reach(reach::Arguments),
     /// Write the NodeScope that an add-on needs
-    #[command(subcommand)]
+    #[command(subcommand, after_help = scope::AFTER_HELP)]
     Scope(scope::Command),
     /// Save the running cluster in one file, in which Secrets stay sealed
+    #[command(after_help = backup::AFTER_HELP)]
     Backup(backup::Arguments),
     /// Replace a stopped cluster with a backup, or put one on a new machine or store
     #[command(after_help = restore::AFTER_HELP)]
     Restore(restore::Arguments),
     /// Rotate and show the keys that seal Secrets
+    #[command(after_help = keys::AFTER_HELP)]
     Keys(keys::Arguments),
+    /// Print the script with which a shell completes commands and flags
+    #[command(after_help = completions::AFTER_HELP)]
+    Completions(completions::Arguments),
     #[command(hide = true)]
     Agent(agent::Arguments),
     #[command(hide = true)]
@@ -125,7 +141,8 @@ fn main() -> ExitCode {
 /// Apart from [`main`], so that a shim does not touch the stack that the other commands need.
 #[inline(never)]
 fn run() -> ExitCode {
-    let CommandLine { command, log, log_format } = match CommandLine::try_parse() {
+    let parsed = configuration::parse(std::env::args_os().collect(), &|it| std::env::var_os(it));
+    let CommandLine { command, log, log_format } = match parsed {
         Ok(parsed) => parsed,
         Err(mistake) if mistake.use_stderr() => {
             mistake.to_string().lines().for_each(terminal::log);
@@ -148,6 +165,7 @@ fn run() -> ExitCode {
         Command::Backup(arguments) => backup::run(&arguments),
         Command::Restore(arguments) => restore::run(&arguments),
         Command::Keys(arguments) => keys::run(&arguments),
+        Command::Completions(arguments) => completions::run(&arguments).map(|()| Outcome::Yes),
         Command::Agent(arguments) => return agent::run(arguments, log),
         Command::Example(arguments) => example::run(&arguments).map(|()| Outcome::Yes),
     };

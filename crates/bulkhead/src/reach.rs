@@ -27,9 +27,9 @@ Verdicts, the worst last: contained, other-nodes (changes other nodes or their p
 Secrets that its pods do not use), admin. It only reads, and asks for no Secret's contents.
 
 Examples:
-  bulkhead reach                            Every node of the current cluster
-  bulkhead reach edge-1                     One node, with all that it can read and change
-  bulkhead reach --html reach.html          Also draw the paths, stock beside scoped
+  bulkhead reach                      # every node of the current cluster
+  bulkhead reach edge-1               # one node, with all that it can read and change
+  bulkhead reach --html reach.html    # also draw the paths, stock beside scoped
   helm template app ./chart -n app | bulkhead reach -f - -n app --stock --fail-on secrets";
 
 #[derive(clap::Args)]

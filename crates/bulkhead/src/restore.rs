@@ -27,6 +27,7 @@ Stop every server first. Give the flags that the next `bulkhead up` will have.
 
 Examples:
   bulkhead restore monday.backup
+  bulkhead restore monday.backup --config /etc/bulkhead/server.yaml
   bulkhead restore monday.backup --sealing-key /media/safe/sealing.keys
   bulkhead restore monday.backup --etcd-endpoints http://127.0.0.1:2379";
 

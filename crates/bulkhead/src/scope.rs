@@ -11,7 +11,7 @@ use policy::suggest::{Account, Log, Manifests, Suggestion};
 use crate::manifests::{self, Depth, Manifest};
 use crate::terminal;
 
-const AFTER_HELP: &str = "\
+pub(crate) const AFTER_HELP: &str = "\
 It prints one NodeScope for each account, and asks no cluster. Before you apply one, read the rules
 that are marked LEAVES THE NODE, and the comments that are marked CHECK.
 

@@ -74,6 +74,10 @@ impl Launch {
         command.args(["--node-name", node_name, "--log", &self.log.to_string()]);
         command.args(["--log-format", logging::Format::chosen().name()]);
         command.args(settings.to_arguments());
+        // Its flags say all that it needs, as they must under sudo, and it runs others' programs.
+        for variable in crate::configuration::variables() {
+            command.env_remove(variable);
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

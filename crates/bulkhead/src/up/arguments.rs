@@ -14,6 +14,7 @@ Ctrl-C stops the pods. After SIGTERM they keep running, and the next start adopt
 Examples:
   bulkhead up --example
   bulkhead up --apply manifests/
+  bulkhead up --config /etc/bulkhead/server.yaml
   bulkhead up --no-node --data-dir ./cluster --listen 127.0.0.1:0";
 
 /// A node's name is also the value of its hostname label.

@@ -7,6 +7,8 @@ mod apply;
 mod backup;
 mod command_line;
 mod compatibility;
+mod completions;
+mod configuration;
 mod containment;
 mod controller_accounts;
 mod controllers;
@@ -27,6 +29,7 @@ mod network;
 mod node_scopes;
 mod operating;
 mod ordinary_user;
+mod packaging;
 mod pods;
 mod reach;
 mod revocation;
@@ -36,6 +39,7 @@ mod stopping;
 mod suggest;
 mod top;
 mod transport;
+mod units;
 mod webhooks;
 
 /// The binary under test.
