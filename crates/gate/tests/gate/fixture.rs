@@ -14,8 +14,10 @@ use testkit::etcd::{self, Etcd};
 use testkit::{isolation, need, wait};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::mpsc;
+use tonic::client::Grpc;
 use tonic::transport::Channel;
 use tonic::{Code, Status, Streaming};
+use tonic_prost::ProstCodec;
 
 pub(crate) type Refusal = (Code, String);
 
@@ -117,9 +119,10 @@ impl Site {
         request.metadata_mut().insert("token", token.parse().unwrap());
         let url = self.gates[0].urls()[0].to_string();
         let status = async {
-            MaintenanceClient::new(Channel::from_shared(url).unwrap().connect_lazy())
-                .status(request)
-                .await
+            let mut grpc = Grpc::new(Channel::from_shared(url).unwrap().connect_lazy());
+            grpc.ready().await.unwrap();
+            let codec = ProstCodec::<StatusRequest, StatusResponse>::default();
+            grpc.unary(request, StatusRequest::PATH.parse().unwrap(), codec).await
         };
         self.runtime.block_on(status).map_or_else(|status| status.code(), |_| Code::Ok)
     }

@@ -173,7 +173,7 @@ impl History {
 
 impl Runs {
     /// How long after the latest run the next may begin: at once, then 10 s doubling to 5 minutes.
-    pub fn restart_delay(&self) -> Duration {
+    pub(super) fn restart_delay(&self) -> Duration {
         match self.streak.checked_sub(1) {
             Some(earlier) if !self.latest.was_stable() => stock_backoff(earlier),
             _ => Duration::ZERO,

@@ -7,7 +7,6 @@ use super::ResponseHeader;
 enumerations! {
     AlarmAction { Get = 0, Activate = 1, Deactivate = 2 }
     AlarmType { None = 0, NoSpace = 1, Corrupt = 2 }
-    DowngradeAction { Validate = 0, Enable = 1, Cancel = 2 }
 }
 
 messages! {
@@ -34,17 +33,6 @@ messages! {
     DefragmentRequest {}
     DefragmentResponse { 1 header: optional ResponseHeader }
 
-    HashRequest {}
-    HashResponse { 1 header: optional ResponseHeader, 2 hash: u32 }
-
-    HashKvRequest { 1 revision: i64 }
-    HashKvResponse {
-        1 header: optional ResponseHeader,
-        2 hash: u32,
-        3 compact_revision: i64,
-        4 hash_revision: i64,
-    }
-
     SnapshotRequest {}
     SnapshotResponse {
         1 header: optional ResponseHeader,
@@ -52,12 +40,6 @@ messages! {
         3 blob: bytes,
         4 version: string,
     }
-
-    MoveLeaderRequest { 1 target_id: u64 }
-    MoveLeaderResponse { 1 header: optional ResponseHeader }
-
-    DowngradeRequest { 1 action: enum "DowngradeAction", 2 version: string }
-    DowngradeResponse { 1 header: optional ResponseHeader, 2 version: string }
 
     MemberListRequest { 1 linearizable: bool }
     MemberListResponse { 1 header: optional ResponseHeader, 2 members: repeated Member }
