@@ -7,10 +7,7 @@ mod attach;
 mod containers;
 mod engine;
 mod exec;
-pub(crate) mod namespaces;
 mod sandboxes;
-pub(crate) mod sysctls;
-pub(crate) mod validation;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -22,7 +19,7 @@ use tokio::net::TcpStream;
 
 use crate::host::control::Order;
 use crate::host::layout::{Claim, Layout, sandbox_file};
-use crate::host::{blocking, outcome};
+use crate::host::{blocking, namespaces, outcome};
 use crate::{
     AttachSpec, Container, ContainerId, ContainerSpec, Credentials, DiskUsage, Exec, ExecSpec,
     Exit, Image, MemoryAccount, PullProgress, Result, Runtime, Sandbox, SandboxId, SandboxSpec,

@@ -1,4 +1,4 @@
-//! The machine and the data folder, as both the engine and its shims use them.
+//! The machine and the data folder, as the engines and the shims use them.
 
 pub(crate) mod account;
 pub(crate) mod cgroup;
@@ -8,10 +8,12 @@ pub(crate) mod handover;
 pub(crate) mod ids;
 pub(crate) mod layout;
 pub(crate) mod mount;
+pub(crate) mod namespaces;
 pub(crate) mod preflight;
 pub(crate) mod program;
 pub(crate) mod record;
 pub(crate) mod root;
+pub(crate) mod sysctls;
 pub(crate) mod tree;
 pub(crate) mod turns;
 

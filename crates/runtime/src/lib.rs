@@ -9,7 +9,7 @@
 //! up, writes its log, runs further commands in it and records its end. The two meet only in the
 //! data folder, which `host` describes along with the rest of the machine.
 //!
-//! [`Cri`] is the other engine: a client of containerd.
+//! [`Cri`] is the other engine: a client of containerd. Both put a spec through `validation` first.
 
 mod builtin;
 mod cri;
@@ -18,10 +18,11 @@ mod images;
 mod interface;
 pub mod logs;
 pub mod shim;
+mod validation;
 
 pub use builtin::Builtin;
 pub use cri::Cri;
 pub use host::preflight::preflight;
 pub use host::tree::{measure_tree, remove_tree, survey_tree};
-pub use images::registry_and_repository;
+pub use images::{architecture, registry_and_repository};
 pub use interface::*;

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::IpAddr;
 use std::path::Path;
 
-use runtime::Runtime;
+use runtime::{Runtime, architecture};
 use serde_json::{Value, json};
 
 use super::{Amounts, address};
@@ -77,18 +77,6 @@ impl Machine {
                 "kubeletVersion": format!("v1.34.0+bulkhead.{version}"),
             },
         })
-    }
-}
-
-/// The architecture by Go's name, which is what labels and images use.
-fn architecture() -> &'static str {
-    match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "x86" => "386",
-        "aarch64" => "arm64",
-        "powerpc64" => "ppc64le",
-        "loongarch64" => "loong64",
-        same => same,
     }
 }
 

@@ -9,7 +9,7 @@ use ring::rand::{SystemRandom, generate};
 use tokio::sync::RwLock;
 
 use super::sandboxes::Record;
-use super::{containers, sandboxes, validation};
+use super::{containers, sandboxes};
 use crate::host::cgroup::Cgroup;
 use crate::host::ids::IdRange;
 use crate::host::layout::container_file::RECORD;
@@ -20,7 +20,7 @@ use crate::images::{Images, hex};
 use crate::shim::{self, Job, Launcher, Request};
 use crate::{
     Container, ContainerId, ContainerSpec, Error, Result, Sandbox, SandboxId, SandboxSpec, Step,
-    remove_tree,
+    remove_tree, validation,
 };
 
 pub(super) struct Engine {

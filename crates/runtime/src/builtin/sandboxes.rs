@@ -10,13 +10,12 @@ use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use serde::{Deserialize, Serialize};
 
-use super::namespaces;
 use crate::host::cgroup::Cgroup;
 use crate::host::control::LiveShim;
 use crate::host::ids::IdRange;
 use crate::host::layout::sandbox_file::{self, NETWORK, PID, SHARED_MEMORY, UTS};
 use crate::host::layout::{Layout, children};
-use crate::host::record;
+use crate::host::{namespaces, record};
 use crate::{Error, Result, Sandbox, SandboxId, SandboxNetwork, SandboxSpec, Step, remove_tree};
 
 const RECORD: &str = "sandbox.json";

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::peer::Peer;
 use super::proto::{self, NamespaceMode, NamespaceOption};
-use crate::builtin::sysctls;
-use crate::builtin::validation::{self, require};
 use crate::host::cgroup::limits::{CPU_PERIOD_MICROS, cpu_quota, cpu_shares};
+use crate::host::sysctls;
+use crate::validation::{self, require};
 use crate::{
     ContainerSpec, Error, ImageId, Labels, LogFile, Mount, PodIdentity, Result, SandboxSpec,
     Variable,

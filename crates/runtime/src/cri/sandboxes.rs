@@ -13,9 +13,8 @@ use tokio::time::{Instant, sleep};
 use super::client::Answer;
 use super::proto::{self, PodSandboxState, PodSandboxStatusResponse};
 use super::{Engine, config};
-use crate::builtin::namespaces;
-use crate::host::blocking;
 use crate::host::cgroup::Cgroup;
+use crate::host::{blocking, namespaces};
 use crate::{Error, Result, Sandbox, SandboxId, SandboxNetwork, SandboxSpec, Step};
 
 /// How long the engine gets to notice a CNI configuration that has just been written.

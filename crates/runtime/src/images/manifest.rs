@@ -31,27 +31,29 @@ pub(super) struct Descriptor {
     pub(super) platform: Option<Platform>,
 }
 
+/// This machine's architecture by Go's name, which is what labels and images use.
+pub fn architecture() -> &'static str {
+    match ARCH {
+        "x86_64" => "amd64",
+        "x86" => "386",
+        "aarch64" => "arm64",
+        "powerpc64" => "ppc64le",
+        "loongarch64" => "loong64",
+        same => same,
+    }
+}
+
 /// What an image was built for.
 #[derive(Clone, Deserialize)]
-pub(crate) struct Platform {
+pub(super) struct Platform {
     pub(super) os: String,
     pub(super) architecture: String,
     variant: Option<String>,
 }
 
 impl Platform {
-    /// This machine's architecture, as registries name it.
-    pub(crate) fn own_architecture() -> &'static str {
-        match ARCH {
-            "x86_64" => "amd64",
-            "aarch64" => "arm64",
-            "x86" => "386",
-            other => other,
-        }
-    }
-
     pub(super) fn runs_here(&self) -> bool {
-        self.os == "linux" && self.architecture == Self::own_architecture()
+        self.os == "linux" && self.architecture == architecture()
     }
 }
 

@@ -62,10 +62,7 @@ impl<'a> Pull<'a> {
                 _ => break,
             };
             let entry = manifest::choose(&entries).ok_or_else(|| {
-                Failure::Other(format!(
-                    "it has no build for linux/{}",
-                    Platform::own_architecture()
-                ))
+                Failure::Other(format!("it has no build for linux/{}", manifest::architecture()))
             })?;
             (_, bytes) = self.repository.manifest(&Version::Digest(entry.digest.clone())).await?;
         }
@@ -83,7 +80,7 @@ impl<'a> Pull<'a> {
         let Configuration { platform, config, rootfs } =
             serde_json::from_slice(&self.repository.document(id).await?)?;
         if !platform.runs_here() {
-            let (Platform { os, architecture, .. }, own) = (platform, Platform::own_architecture());
+            let (Platform { os, architecture, .. }, own) = (platform, manifest::architecture());
             return Err(Failure::Other(format!("it is for {os}/{architecture}, not linux/{own}")));
         }
         let diff_ids = rootfs.diff_ids.unwrap_or_default();

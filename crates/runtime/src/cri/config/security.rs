@@ -3,11 +3,11 @@
 use rustix::thread::CapabilitySet;
 
 use super::{namespaces, text};
-use crate::builtin::validation::require;
 use crate::cri::peer::Peer;
 use crate::cri::proto::{self, Int64Value, ProfileType, SecurityProfile, SupplementalGroupsPolicy};
 use crate::shim::spec::{MASKED, READ_ONLY};
 use crate::shim::{apparmor, capabilities, seccomp, selinux};
+use crate::validation::require;
 use crate::{AppArmor, Result, SandboxSpec, SeLinux, Seccomp, Security};
 
 /// That of the pause process.

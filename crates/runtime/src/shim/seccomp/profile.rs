@@ -17,7 +17,7 @@ use syscalls::Sysno;
 use super::Filter;
 use super::program::{ARGUMENT_COUNT, Action, Condition, Relation, Rule, fail_with};
 use crate::host::preflight::{kernel_version, version};
-use crate::images::Platform;
+use crate::images::architecture;
 use crate::shim::capabilities::names;
 
 #[derive(Deserialize)]
@@ -159,7 +159,7 @@ impl Argument {
 impl Circumstances {
     /// Whether each thing that it names is so, for a container that holds these capabilities.
     fn facts(&self, held: &[String]) -> Vec<bool> {
-        let is_own = |name: &String| name == ARCH || name == Platform::own_architecture();
+        let is_own = |name: &String| name == ARCH || name == architecture();
         let arches = self.arches.iter().filter(|list| !list.is_empty());
         (self.caps.iter().flatten().map(|name| held.contains(name)))
             .chain(arches.map(|list| list.iter().any(is_own)))

@@ -19,7 +19,7 @@ use crate::host::layout::sandbox_file::{IPC, NETWORK, USER, UTS};
 use crate::host::{checked, child, set};
 
 /// Mounts each new namespace on a file in `folder`.
-pub(super) fn create(folder: &Path, spec: &SandboxSpec, ids: Option<IdRange>) -> io::Result<()> {
+pub(crate) fn create(folder: &Path, spec: &SandboxSpec, ids: Option<IdRange>) -> io::Result<()> {
     let mut kinds = vec![(UTS, UnshareFlags::NEWUTS)];
     kinds.extend((!spec.host_ipc).then_some((IPC, UnshareFlags::NEWIPC)));
     kinds.extend((!spec.host_network).then_some((NETWORK, UnshareFlags::NEWNET)));
@@ -42,7 +42,7 @@ pub(super) fn create(folder: &Path, spec: &SandboxSpec, ids: Option<IdRange>) ->
 }
 
 /// Keeps a namespace of the process that `about` describes alive, by mounting it in `folder`.
-pub(super) fn keep(about: &Path, name: &str, folder: &Path) -> io::Result<()> {
+pub(crate) fn keep(about: &Path, name: &str, folder: &Path) -> io::Result<()> {
     File::create(folder.join(name))?;
     Ok(mount_bind(about.join("ns").join(name), folder.join(name))?)
 }

@@ -16,7 +16,7 @@ const NETWORK_DEFAULTS: [(&str, &str); 2] =
 const OF_IPC: [&str; 4] = ["kernel/shm", "kernel/msg", "kernel/sem", "fs/mqueue/"];
 
 /// Whether setting `name` would change nothing outside this sandbox.
-pub(super) fn is_confined(name: &str, spec: &SandboxSpec) -> bool {
+pub(crate) fn is_confined(name: &str, spec: &SandboxSpec) -> bool {
     let path = path(name);
     let is_plain = path.split('/').all(|part| !matches!(part, "" | "." | ".."));
     let of_ipc = OF_IPC.iter().any(|start| path.starts_with(start));

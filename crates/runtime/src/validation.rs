@@ -3,7 +3,7 @@
 
 use std::path::{Component, Path};
 
-use super::sysctls;
+use crate::host::sysctls;
 use crate::{ContainerSpec, Error, Mount, Resources, Result, SandboxSpec};
 
 pub(crate) fn sandbox(spec: &SandboxSpec) -> Result<()> {
