@@ -72,6 +72,8 @@ pub(crate) struct Token {
 
 impl Token {
     pub(crate) fn parse(text: &[u8]) -> Option<Self> {
+        // etcd takes this prefix from 3.7 on.
+        let text = text.strip_prefix(b"Bearer ").unwrap_or(text);
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
         let (claim, signature) = bytes.split_last_chunk()?;
         let (expires, user) = claim.strip_prefix(&[TOKEN_VERSION])?.split_first_chunk()?;

@@ -73,3 +73,13 @@ fn authentication_stays_on_if_the_users_are_deleted_behind_the_gate() {
     assert_eq!(ann.ok(RangeRequest::prefix("a/")).count, 0);
     assert_eq!(ann.refusal(RangeRequest::key("b")), Some(denied()));
 }
+
+#[test]
+fn a_token_may_be_given_as_a_bearer_token() {
+    need!(isolation::enter());
+    let site = Site::embedded(config(), u64::MAX);
+    let login = AuthenticateRequest { name: "root".into(), password: Etcd::PASSWORD.into() };
+    let token = site.root().ok(login).token;
+    assert_eq!(site.status_with_token(&format!("Bearer {token}")), Code::Ok);
+    assert_eq!(site.status_with_token(&format!("Bearer {}", &token[4..])), Code::Unauthenticated);
+}

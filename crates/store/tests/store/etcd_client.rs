@@ -1,9 +1,15 @@
 //! The client and the messages, against real etcd.
 
+use std::convert::Infallible;
+
 use store::etcd::proto::*;
 use store::etcd::{Client, Connection, Failure, Password};
 use testkit::etcd::{Etcd, Options};
 use testkit::{isolation, need};
+use tonic::body::Body;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic::{Code, Status};
 
 pub(crate) fn as_user(etcd: &Etcd, user: &str) -> Connection {
     let password = Password { user: user.into(), password: Etcd::PASSWORD.into() };
@@ -85,4 +91,37 @@ async fn settings_that_cannot_work_are_refused_before_anything_is_sent() {
     }
     assert!(refusal("https://localhost:1").contains("needs a CA file"));
     assert_eq!(refusal("http://localhost:1"), "");
+}
+
+/// The URL of a member that has one answer to every call.
+fn member_that_says(status: Status) -> String {
+    let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", incoming.local_addr().unwrap());
+    let answer = tower::service_fn(move |_| {
+        std::future::ready(Ok::<_, Infallible>(status.clone().into_http::<Body>()))
+    });
+    tokio::spawn(async move { Server::builder().serve_with_incoming(answer, incoming).await });
+    url
+}
+
+#[tokio::test]
+async fn a_write_goes_to_the_next_member_only_if_the_first_cannot_have_made_it() {
+    need!(isolation::enter());
+    let etcd = need!(Etcd::start(Options::default()));
+    for (code, words, goes_on) in [
+        (Code::Unavailable, "rpc not supported for learner", true),
+        (Code::FailedPrecondition, "rpc not supported for learner", true),
+        (Code::FailedPrecondition, "not capable", true),
+        (Code::Unknown, "too many requests", true),
+        (Code::Unavailable, "no leader", true),
+        (Code::Unavailable, "request timed out", false),
+        (Code::Unavailable, "leader changed", false),
+        (Code::PermissionDenied, "permission denied", false),
+    ] {
+        let first = member_that_says(Status::new(code, format!("etcdserver: {words}")));
+        let endpoints = [vec![first], etcd.endpoints()].concat();
+        let client = Client::new(&Connection { endpoints, ..Connection::default() }).unwrap();
+        let outcome = client.call(PutRequest::new("a", "1")).await;
+        assert_eq!(outcome.is_ok(), goes_on, "{code:?} {words}: {outcome:?}");
+    }
 }

@@ -5,6 +5,15 @@ use std::iter::successors;
 
 use tonic::{Code, Status};
 
+/// What a member says before it acts, of a call that another member may take. The codes differ
+/// between 3.5 and 3.6.
+const TURNED_AWAY: [&str; 4] = [
+    "etcdserver: no leader",
+    "etcdserver: not capable",
+    "etcdserver: rpc not supported for learner",
+    "etcdserver: too many requests",
+];
+
 /// A call that did not succeed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
@@ -28,7 +37,11 @@ impl Failure {
             return if unsent { Self::Unreachable(status) } else { Self::Unknown(status) };
         }
         match status.code() {
-            Code::Unavailable if status.message() == "etcdserver: no leader" => {
+            // The gate has the last of these words too, with another code, for a caller that is to
+            // hear of it at once.
+            Code::Unavailable | Code::FailedPrecondition | Code::Unknown
+                if TURNED_AWAY.contains(&status.message()) =>
+            {
                 Self::Unreachable(status)
             }
             Code::Unavailable
