@@ -86,6 +86,20 @@ impl Registry {
         self.tag(name, Blob::json(media_type, &index))
     }
 
+    /// Stores any manifest or index, with more `blobs`, and returns the reference to pull it by.
+    pub fn push_manifest(&self, name: &str, manifest: &Blob, blobs: &[Blob]) -> String {
+        for blob in blobs {
+            let path = format!("/v2/{}/blobs/{}", split(name).0, blob.digest);
+            self.contents().paths.insert(path, blob.clone());
+        }
+        self.tag(name, manifest.clone())
+    }
+
+    /// Has its challenges name this one first, in the same header.
+    pub fn also_offer(&self, challenge: &str) {
+        self.contents().other_challenges = format!("{challenge}, ");
+    }
+
     /// Serves other bytes wherever the blob or manifest with this digest is asked for.
     pub fn substitute(&self, digest: &str, bytes: impl Into<Bytes>) {
         self.contents().substitutes.insert(digest.to_owned(), bytes.into());

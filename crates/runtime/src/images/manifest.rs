@@ -6,21 +6,30 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
 
-/// The `Accept` header for manifests and indexes, in their OCI and Docker forms.
-pub(super) const MEDIA_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
-    application/vnd.oci.image.manifest.v1+json, \
-    application/vnd.docker.distribution.manifest.list.v2+json, \
-    application/vnd.docker.distribution.manifest.v2+json";
+/// Those of manifests and indexes, in their OCI and Docker forms.
+pub(super) const MEDIA_TYPES: [&str; 4] = [
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.oci.image.manifest.v1+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+];
+
+/// Those of an image's configuration. Old releases of Docker wrote the last.
+pub(super) const CONFIGURATION_TYPES: [&str; 3] = [
+    "application/vnd.oci.image.config.v1+json",
+    "application/vnd.docker.container.image.v1+json",
+    "application/octet-stream",
+];
 
 /// An index if it has `manifests`; the manifest of one image if it has `config`.
 #[derive(Deserialize)]
 pub(super) struct Manifest {
-    pub(super) manifests: Option<Vec<Descriptor>>,
+    pub(super) manifests: Option<Vec<Entry>>,
     pub(super) config: Option<Descriptor>,
     pub(super) layers: Option<Vec<Descriptor>>,
 }
 
-/// Points at a blob or another manifest.
+/// Points at a blob.
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Descriptor {
@@ -28,7 +37,16 @@ pub(super) struct Descriptor {
     pub(super) media_type: String,
     pub(super) digest: Digest,
     pub(super) size: u64,
-    pub(super) platform: Option<Platform>,
+}
+
+/// What an index lists. One that means nothing here must not spoil the others, so its digest is
+/// not parsed yet.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Entry {
+    media_type: Option<String>,
+    digest: String,
+    platform: Option<Platform>,
 }
 
 /// This machine's architecture by Go's name, which is what labels and images use.
@@ -57,13 +75,18 @@ impl Platform {
     }
 }
 
-/// The entry of an index for this machine. The lowest variant runs on every processor.
-pub(super) fn choose(entries: &[Descriptor]) -> Option<&Descriptor> {
-    let fitting = entries.iter().filter_map(|entry| {
-        let platform = entry.platform.as_ref().filter(|platform| platform.runs_here())?;
-        Some((&platform.variant, entry))
+/// The entries of an index that may serve this machine, the best first. The lowest variant runs on
+/// every processor, and an entry that names no platform may be another index.
+pub(super) fn candidates(mut entries: Vec<Entry>) -> Vec<Digest> {
+    entries.retain(|entry| {
+        entry.media_type.as_deref().is_none_or(|kind| MEDIA_TYPES.contains(&kind))
+            && entry.platform.as_ref().is_none_or(Platform::runs_here)
     });
-    fitting.min_by_key(|(variant, _)| *variant).map(|(_, entry)| entry)
+    entries.sort_by_key(|entry| match &entry.platform {
+        Some(platform) => (false, platform.variant.clone()),
+        None => (true, None),
+    });
+    entries.iter().filter_map(|entry| entry.digest.parse().ok()).collect()
 }
 
 /// The blob whose digest is the image's id.
@@ -78,6 +101,8 @@ pub(super) struct Configuration {
 /// The digests of the uncompressed layers, lowest first.
 #[derive(Deserialize)]
 pub(super) struct RootFs {
+    #[serde(rename = "type")]
+    pub(super) kind: Option<String>,
     pub(super) diff_ids: Option<Vec<Digest>>,
 }
 

@@ -10,7 +10,7 @@ use super::clean_up::Pin;
 use super::digest::Digest;
 use super::failure::Failure;
 use super::layer::Room;
-use super::manifest::{self, Configuration, Descriptor, Manifest, Platform};
+use super::manifest::{self, CONFIGURATION_TYPES, Configuration, Descriptor, Manifest, Platform};
 use super::reference::{Reference, Version};
 use super::registry::Repository;
 use super::{Contents, Images, Resolution, layer};
@@ -20,7 +20,8 @@ use crate::{Credentials, PullProgress};
 const CONCURRENT_LAYERS: usize = 3;
 /// Overlayfs stacks no more.
 const LAYER_LIMIT: usize = 500;
-const INDEX_DEPTH_LIMIT: usize = 4;
+/// How many indexes are read in search of an image.
+const INDEX_LIMIT: usize = 8;
 
 /// One caller's pull of one image.
 pub(super) struct Pull<'a> {
@@ -53,18 +54,22 @@ impl<'a> Pull<'a> {
     /// The digest that the reference stands for, and this platform's configuration and layers.
     async fn resolve(&self) -> Result<(Digest, Digest, Vec<Descriptor>), Failure> {
         let (digest, mut bytes) = self.repository.manifest(&self.reference.version).await?;
-        for _ in 0..INDEX_DEPTH_LIMIT {
-            let entries = match serde_json::from_slice(&bytes)? {
+        // The best is last.
+        let mut untried = Vec::new();
+        for _ in 0..=INDEX_LIMIT {
+            match serde_json::from_slice(&bytes)? {
                 Manifest { config: Some(config), layers, manifests: None } => {
-                    return Ok((digest, config.digest, layers.unwrap_or_default()));
+                    return Ok((digest, configuration(config)?, layers.unwrap_or_default()));
                 }
-                Manifest { manifests: Some(entries), config: None, .. } => entries,
+                Manifest { manifests: Some(entries), config: None, .. } => {
+                    untried.extend(manifest::candidates(entries).into_iter().rev());
+                }
                 _ => break,
-            };
-            let entry = manifest::choose(&entries).ok_or_else(|| {
+            }
+            let next = untried.pop().ok_or_else(|| {
                 Failure::Other(format!("it has no build for linux/{}", manifest::architecture()))
             })?;
-            (_, bytes) = self.repository.manifest(&Version::Digest(entry.digest.clone())).await?;
+            (_, bytes) = self.repository.manifest(&Version::Digest(next)).await?;
         }
         Err(Failure::other("its manifest is neither an OCI image nor a Docker image of schema 2"))
     }
@@ -82,6 +87,9 @@ impl<'a> Pull<'a> {
         if !platform.runs_here() {
             let (Platform { os, architecture, .. }, own) = (platform, manifest::architecture());
             return Err(Failure::Other(format!("it is for {os}/{architecture}, not linux/{own}")));
+        }
+        if let Some(odd) = rootfs.kind.filter(|kind| kind != "layers") {
+            return Err(Failure::Other(format!("its root file system has the type {odd:?}")));
         }
         let diff_ids = rootfs.diff_ids.unwrap_or_default();
         if diff_ids.len() != layers.len() {
@@ -143,6 +151,14 @@ fn install(
     layer::unpack(blob, diff_id, draft.path(), Room::in_folder(incoming, max_bytes)?)?;
     rustix::fs::syncfs(File::open(draft.path())?)?;
     draft.publish(folder)
+}
+
+/// Registries also hold charts, signatures and the like, whose manifests look like an image's.
+fn configuration(Descriptor { media_type, digest, .. }: Descriptor) -> Result<Digest, Failure> {
+    if media_type.is_empty() || CONFIGURATION_TYPES.contains(&media_type.as_str()) {
+        return Ok(digest);
+    }
+    Err(Failure::Other(format!("it is no container image, but of the type {media_type:?}")))
 }
 
 fn is_archive(media_type: &str) -> bool {

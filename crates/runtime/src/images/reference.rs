@@ -103,7 +103,8 @@ fn is_authority(text: &str) -> bool {
 }
 
 fn is_path_component(text: &str) -> bool {
-    is_word(text, "._-") && !text.contains("..") && !text.contains(char::is_uppercase)
+    let joins = |gap: &str| matches!(gap, "." | "_" | "__") || gap.chars().all(|c| c == '-');
+    is_word(text, "._-") && text.split(|c| matches!(c, 'a'..='z' | '0'..='9')).all(joins)
 }
 
 /// Letters and digits, with `separators` between them.

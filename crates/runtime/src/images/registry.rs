@@ -1,15 +1,17 @@
 //! A client for one repository of an OCI registry, on behalf of one caller.
 
-use std::collections::HashMap;
+mod challenge;
+
 use std::net::IpAddr;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reqwest::header::{ACCEPT, AUTHORIZATION, LOCATION, WWW_AUTHENTICATE};
+use reqwest::header::{ACCEPT, AUTHORIZATION, LOCATION};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
 use serde::Deserialize;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
+use self::challenge::Challenge;
 use super::digest::{Digest, Mismatch};
 use super::failure::Failure;
 use super::manifest::{Descriptor, MEDIA_TYPES};
@@ -103,17 +105,34 @@ impl<'a> Repository<'a> {
             progress.advance(chunk.len() as u64);
         }
         target.flush().await?;
-        Ok(verifier.finish()?)
+        verifier.finish()?;
+        match left {
+            0 => Ok(()),
+            _ => Err(Failure::Other(format!("{} is shorter than its manifest says", blob.digest))),
+        }
     }
 
     async fn get(&self, path: &str) -> Result<Response, Failure> {
+        let is_refusal = |response: &Response| response.status() == StatusCode::UNAUTHORIZED;
+        let is_own = |response: &Response| response.url().origin() == self.base.origin();
         let mut response = self.send(self.request(path)).await?;
-        // A host that we were redirected to has no claim on the registry's credentials.
-        let from_registry = response.url().origin() == self.base.origin();
-        if response.status() == StatusCode::UNAUTHORIZED && from_registry {
-            let authorization = self.meet_challenge(&response).await?;
+        if is_refusal(&response) && is_own(&response) {
+            let authorization = match Challenge::find(response.headers()) {
+                Some(asked) => Authorization::Bearer(self.token(&asked, self.credentials).await?),
+                None => self.credentials.map(|_| Authorization::Basic).ok_or(Failure::Denied)?,
+            };
             *self.authorization.lock() = authorization;
             response = self.send(self.request(path)).await?;
+        }
+        // A host that we were redirected to has no claim on the registry's credentials. It may be
+        // another registry, which wants a token even of strangers.
+        if is_refusal(&response)
+            && !is_own(&response)
+            && let Some(asked) = Challenge::find(response.headers())
+        {
+            let token = self.token(&asked, None).await?;
+            let again = self.client.get(response.url().clone()).header(ACCEPT, accepted(path));
+            response = self.send(again.bearer_auth(token)).await?;
         }
         successful(response, path)
     }
@@ -140,47 +159,50 @@ impl<'a> Repository<'a> {
     }
 
     fn request(&self, path: &str) -> RequestBuilder {
-        let request = self.client.get(format!("{}{path}", self.base)).header(ACCEPT, MEDIA_TYPES);
+        let request =
+            self.client.get(format!("{}{path}", self.base)).header(ACCEPT, accepted(path));
         match self.authorization.lock().clone() {
             Authorization::Nothing => request,
-            Authorization::Basic => self.with_login(request),
+            Authorization::Basic => with_login(request, self.credentials),
             Authorization::Bearer(token) => request.bearer_auth(token),
         }
     }
 
-    fn with_login(&self, request: RequestBuilder) -> RequestBuilder {
-        match self.credentials {
-            Some(login) => request.basic_auth(&login.username, Some(&login.password)),
-            None => request,
-        }
-    }
-
-    async fn meet_challenge(&self, refusal: &Response) -> Result<Authorization, Failure> {
+    async fn token(
+        &self,
+        challenge: &Challenge,
+        login: Option<&Credentials>,
+    ) -> Result<String, Failure> {
         #[derive(Deserialize)]
         struct Grant {
             token: Option<String>,
             access_token: Option<String>,
         }
 
-        let challenges = refusal.headers().get_all(WWW_AUTHENTICATE);
-        let Some(bearer) = challenges.iter().find_map(|value| bearer(value.to_str().ok()?)) else {
-            return self.credentials.map(|_| Authorization::Basic).ok_or(Failure::Denied);
-        };
-        let realm = bearer.get("realm").and_then(|realm| Url::parse(realm).ok());
-        let realm = realm
+        let realm = Url::parse(&challenge.realm)
+            .ok()
             .filter(|realm| may_contact(realm, is_loopback(&self.base)))
             .ok_or_else(|| Failure::other("the registry's token service must use HTTPS"))?;
-        let scope = format!("repository:{}:pull", self.name);
-        let mut query = vec![("scope", scope.as_str())];
-        query.extend(bearer.get("service").map(|service| ("service", *service)));
-        let response = self.send(self.with_login(self.client.get(realm).query(&query))).await?;
+        let request = self.client.get(realm).query(&challenge.query(self.name));
+        let response = self.send(with_login(request, login)).await?;
         let document = read_document(successful(response, "a token")?).await?;
-        let token = serde_json::from_slice(&document)
+        serde_json::from_slice(&document)
             .ok()
-            .and_then(|grant: Grant| grant.token.or(grant.access_token))
-            .ok_or_else(|| Failure::other("the registry's token service sent no token"))?;
-        Ok(Authorization::Bearer(token))
+            .and_then(|it: Grant| it.token.filter(|token| !token.is_empty()).or(it.access_token))
+            .ok_or_else(|| Failure::other("the registry's token service sent no token"))
     }
+}
+
+fn with_login(request: RequestBuilder, login: Option<&Credentials>) -> RequestBuilder {
+    match login {
+        Some(login) => request.basic_auth(&login.username, Some(&login.password)),
+        None => request,
+    }
+}
+
+/// The `Accept` header for a path of the repository.
+fn accepted(path: &str) -> String {
+    if path.starts_with("manifests/") { MEDIA_TYPES.join(", ") } else { "*/*".to_owned() }
 }
 
 fn client(local: bool) -> Result<Client, Failure> {
@@ -222,22 +244,6 @@ fn is_loopback(url: &Url) -> bool {
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
-/// The parameters of a `Bearer` challenge.
-fn bearer(challenge: &str) -> Option<HashMap<String, &str>> {
-    let (_, mut rest) =
-        challenge.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
-    let mut parameters = HashMap::new();
-    while let Some((name, after)) = rest.split_once('=') {
-        let (value, after) = match after.strip_prefix('"') {
-            Some(quoted) => quoted.split_once('"')?,
-            None => after.split_once(',').unwrap_or((after, "")),
-        };
-        parameters.insert(name.trim_matches([',', ' ']).to_ascii_lowercase(), value);
-        rest = after;
-    }
-    Some(parameters)
-}
-
 fn successful(response: Response, wanted: &str) -> Result<Response, Failure> {
     match response.status() {
         StatusCode::OK => Ok(response),
@@ -276,13 +282,5 @@ mod tests {
         ] {
             assert_eq!(may_contact(&url.parse().unwrap(), registry_is_local), allowed, "{url}");
         }
-    }
-
-    #[test]
-    fn challenges_may_quote_commas_or_quote_nothing() {
-        let found = bearer(r#"bearer scope="a:pull,push", Realm="https://r/?a=b",service=s"#);
-        let found = found.unwrap();
-        assert_eq!((found["realm"], found["service"]), ("https://r/?a=b", "s"));
-        assert_eq!(bearer(r#"Basic realm="r""#), None);
     }
 }

@@ -133,6 +133,18 @@ async fn an_endless_header_is_refused() {
 }
 
 #[tokio::test]
+async fn a_sparse_file_in_pax_form_is_refused_rather_than_garbled() {
+    let mut bench = need!(Bench::start().await);
+    let mut builder = Builder::new(Vec::new());
+    let records = [("GNU.sparse.major", &b"1"[..]), ("GNU.sparse.name", b"file")];
+    builder.append_pax_extensions(records).unwrap();
+    let mut header = header(Regular, 0o644, 6);
+    builder.append_data(&mut header, "GNUSparseFile.0/file", &b"1\n9\n0\n"[..]).unwrap();
+    let layer = Layer::plain(&builder.into_inner().unwrap());
+    assert_says(&stack(&mut bench, &[layer]).await.unwrap_err().to_string(), "sparse file");
+}
+
+#[tokio::test]
 async fn owners_modes_and_capabilities_are_kept_but_overlay_attributes_are_not() {
     let mut bench = need!(Bench::start().await);
     let capability = [0x0200_0001_u32, 1 << 10, 0, 0, 0].map(u32::to_le_bytes).concat();

@@ -2,8 +2,9 @@ use std::fs;
 
 use futures::future::join_all;
 use runtime::{Credentials, Error, Runtime, registry_and_repository};
+use serde_json::{Value, json};
 use testkit::need;
-use testkit::registry::{Access, Image, Layer, PASSWORD, Registry, USERNAME, digest};
+use testkit::registry::{Access, Blob, Image, Layer, PASSWORD, Registry, USERNAME, digest};
 
 use crate::bench::{Bench, assert_says};
 
@@ -21,13 +22,14 @@ fn references_get_their_defaults_and_odd_ones_are_refused() {
         ("busybox", "docker.io/library/busybox"),
         ("index.docker.io/team/app:1.2", "docker.io/team/app"),
         ("localhost/app", "localhost/app"),
+        ("r.test/a.b_c__d---e", "r.test/a.b_c__d---e"),
         (&format!("[::1]:5000/a/b:c@{}", digest(b"")), "[::1]:5000/a/b"),
     ] {
         assert_eq!(registry_and_repository(reference).unwrap(), name);
     }
-    for odd in
-        ["", "App", "a/../b", "a:", "a:b?c", "a@sha256:../x", "a b", "http://r/a", "r:99999/a"]
-    {
+    let odd =
+        ["", "App", "a/../b", "a:", "a:b?c", "a@sha256:../x", "a b", "http://r/a", "r:99999/a"];
+    for odd in odd.into_iter().chain(["a___b", "a._b", "a-.b", "a..b", "aBc"]) {
         let parsed = registry_and_repository(odd);
         assert!(matches!(parsed, Err(Error::InvalidReference { .. })), "{odd}");
     }
@@ -101,6 +103,94 @@ async fn an_index_yields_this_platforms_image() {
         (format!("{}/absent", bench.registry.address()), "404"),
     ] {
         assert_says(&pull(reference).await.unwrap_err().to_string(), reason);
+    }
+}
+
+fn index(entries: Value) -> Blob {
+    let document = json!({"schemaVersion": 2, "manifests": entries});
+    Blob::json("application/vnd.oci.image.index.v1+json", &document)
+}
+
+fn entry(manifest: &Blob, architecture: &str) -> Value {
+    let mut entry = manifest.descriptor();
+    entry["platform"] = json!({"os": "linux", "architecture": architecture});
+    entry
+}
+
+#[tokio::test]
+async fn an_index_may_nest_name_no_platform_and_list_what_is_unknown() {
+    let bench = need!(Bench::start().await);
+    let (own, other, registry) = (image("own"), image("other"), &bench.registry);
+    registry.push("app:own", &own);
+    registry.push("app:other", &other);
+    let (fitting, absent) = (entry(&own.manifest(), &own.architecture), index(json!([])));
+    let [foreign, inner] = [entry(&other.manifest(), "mips"), fitting.clone()].map(|only| {
+        let nested = index(json!([only]));
+        registry.push_manifest("app:nested", &nested, &[]);
+        nested.descriptor()
+    });
+    let [mut new_kind, mut new_digest] = [(); 2].map(|()| entry(&absent, &own.architecture));
+    new_kind["mediaType"] = "application/vnd.example.future+json".into();
+    new_digest["digest"] = digest(b"").replace("sha256", "blake3").into();
+
+    for entries in [
+        json!([own.manifest().descriptor()]),
+        json!([other.manifest().descriptor(), fitting]),
+        json!([foreign, inner]),
+        json!([new_kind, new_digest, fitting]),
+    ] {
+        let reference = registry.push_manifest("app", &index(entries.clone()), &[]);
+        let pulled = bench.pull(&reference, None).await.map(|image| image.id.0);
+        assert_eq!(pulled.ok(), Some(own.configuration().digest), "{entries}");
+    }
+}
+
+#[tokio::test]
+async fn a_manifest_that_is_not_a_sound_images_is_refused_with_the_reason() {
+    let bench = need!(Bench::start().await);
+    let image = image("sound");
+    bench.registry.push("app", &image);
+    let read = |blob: Blob| serde_json::from_slice::<Value>(&blob.bytes).unwrap();
+    let mut configuration = read(image.configuration());
+    configuration["rootfs"]["type"] = "blocks".into();
+    let blocks = [Blob::json(&image.configuration().media_type, &configuration)];
+    for (pointer, value, reason) in [
+        ("/config/mediaType", json!("application/vnd.cncf.helm.config.v1+json"), "no container"),
+        ("/config", blocks[0].descriptor(), "the type \"blocks\""),
+        ("/layers/0/size", json!(1 << 20), "shorter than its manifest says"),
+    ] {
+        let mut manifest = read(image.manifest());
+        *manifest.pointer_mut(pointer).unwrap() = value;
+        let manifest = Blob::json(&image.manifest().media_type, &manifest);
+        let reference = bench.registry.push_manifest("app", &manifest, &blocks);
+        assert_says(&bench.pull(&reference, None).await.unwrap_err().to_string(), reason);
+    }
+}
+
+#[tokio::test]
+async fn a_challenge_for_a_token_is_found_after_another_in_its_header() {
+    let bench = need!(Bench::start().await);
+    let registry = Registry::start(Access::AnonymousToken);
+    registry.also_offer(r#"Basic realm="not \"Bearer\", though", charset=UTF-8"#);
+    bench.pull(&registry.push("app", &image("any")), None).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_registry_that_is_redirected_to_is_asked_for_a_token_but_never_with_the_login() {
+    let bench = need!(Bench::start().await);
+    for (access, is_served) in [(Access::AnonymousToken, true), (Access::Token, false)] {
+        let (front, back) = (Registry::start(Access::Basic), Registry::start(access));
+        let image = image(&format!("{access:?}"));
+        back.push("mirrored/app", &image);
+        let blobs = [image.configuration(), image.layers[0].blob.clone()];
+        let blobs = blobs.map(|blob| format!("blobs/{}", blob.digest));
+        for path in blobs.into_iter().chain(["manifests/latest".to_owned()]) {
+            let location = format!("http://{}/v2/mirrored/app/{path}", back.address());
+            front.redirect(&format!("/v2/app/{path}"), &location);
+        }
+        let pulled = bench.pull(&format!("{}/app", front.address()), Some(&login(PASSWORD))).await;
+        assert_eq!(pulled.is_ok(), is_served, "{pulled:?}");
+        assert_eq!(back.saw_credentials(), is_served);
     }
 }
 

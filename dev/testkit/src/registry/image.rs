@@ -33,11 +33,13 @@ impl Blob {
         Self { media_type: media_type.to_owned(), digest: digest(&bytes), bytes: bytes.into() }
     }
 
-    pub(super) fn json(media_type: &str, document: &Value) -> Self {
+    /// A document.
+    pub fn json(media_type: &str, document: &Value) -> Self {
         Self::new(media_type, document.to_string().into_bytes())
     }
 
-    pub(super) fn descriptor(&self) -> Value {
+    /// What points at it in a manifest or an index.
+    pub fn descriptor(&self) -> Value {
         json!({"mediaType": self.media_type, "digest": self.digest, "size": self.bytes.len()})
     }
 }

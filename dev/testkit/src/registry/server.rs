@@ -33,12 +33,24 @@ pub(super) struct Contents {
     /// By path.
     pub(super) redirects: HashMap<String, String>,
     pub(super) saw_credentials: bool,
+    /// What comes before the challenge for a token.
+    pub(super) other_challenges: String,
 }
 
 impl Contents {
     pub(super) fn new(access: Access, address: SocketAddr) -> Self {
-        let (paths, substitutes, downloads, redirects) = Default::default();
-        Self { access, address, paths, substitutes, downloads, redirects, saw_credentials: false }
+        let (paths, substitutes, downloads, redirects, saw_credentials, other_challenges) =
+            Default::default();
+        Self {
+            access,
+            address,
+            paths,
+            substitutes,
+            downloads,
+            redirects,
+            saw_credentials,
+            other_challenges,
+        }
     }
 
     fn answer(&mut self, request: &Request<Incoming>) -> Reply {
@@ -56,7 +68,8 @@ impl Contents {
             Access::Basic if given != Some(&login) => refuse("Basic realm=\"tests\""),
             Access::Token | Access::AnonymousToken if given != Some(&format!("Bearer {scope}")) => {
                 let realm = format!("http://{}/token", self.address);
-                refuse(&format!(r#"Bearer realm="{realm}",service="{SERVICE}",scope="{scope}""#))
+                let own = format!(r#"Bearer realm="{realm}",service="{SERVICE}",scope="{scope}""#);
+                refuse(&format!("{}{own}", self.other_challenges))
             }
             _ => self.send(path),
         }

@@ -54,6 +54,11 @@ impl Tree {
         if entry.header().entry_type() == EntryType::XGlobalHeader {
             return Ok(());
         }
+        // The tar reader would take the map of such a file for its contents.
+        let mut records = entry.pax_extensions()?.into_iter().flatten().flatten();
+        if records.any(|record| record.key_bytes().starts_with(b"GNU.sparse.")) {
+            return Err(io::Error::other("it is a sparse file in PAX form: pack it in full"));
+        }
         let parent = self.root.make_folder(parent)?;
         // Adding to a folder changes its time.
         let seconds = fstat(&parent)?.st_mtime;
