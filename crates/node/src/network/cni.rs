@@ -1,23 +1,26 @@
-//! The Container Network Interface: running its plugins, and configuring a runtime that does.
+//! The Container Network Interface.
+//!
+//! This file runs plugins, as their [`config`] says, and [`result`] reads what they answer. `offer`
+//! is for a runtime that runs them itself.
 
+pub mod config;
+mod offer;
+pub mod result;
+
+use std::io;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use ipnet::Ipv4Net;
 use objects::meta::Meta;
-use objects::names;
 use runtime::{PodIdentity, Sandbox, SandboxId, SandboxNetwork};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::process::Command;
 
+pub(super) use self::offer::{offer_bridge, withdraw_bridge};
 use super::kernel::veth::POD_LINK;
-use super::{BRIDGE, gateway, program};
-use crate::folder::{absent_is_fine, entries, replace_file};
-
-/// The file by which a CRI runtime learns of the bridge.
-const OFFER: &str = "10-bulkhead.conflist";
+use super::program;
 
 pub(super) struct Plugins {
     config_folder: PathBuf,
@@ -41,17 +44,7 @@ impl Plugins {
 
     /// Reads the first configuration anew, since a DaemonSet may install it at any time.
     pub(super) fn call(&self, sandbox: &Sandbox, range: Option<Ipv4Net>) -> io::Result<Call> {
-        let is_config = |path: &PathBuf| {
-            path.extension().is_some_and(|it| it == "conflist" || it == "conf" || it == "json")
-        };
-        let folder = &self.config_folder;
-        let path = entries(folder)?.into_iter().filter(is_config).min().ok_or_else(|| {
-            io::Error::other(format!("there is no CNI configuration in {}", folder.display()))
-        })?;
-        let config = serde_json::from_slice(&fs::read(&path)?).map_err(|error| error.to_string());
-        let inputs = config
-            .and_then(|config| inputs(&config, range))
-            .map_err(|why| io::Error::other(format!("{} cannot be used: {why}", path.display())))?;
+        let inputs = config::read(&self.config_folder, range)?;
         let program_folder = self.program_folder.clone();
         // Checked now, since a missing plugin could not undo anything either.
         for name in inputs.iter().map(|input| input.text("/type")) {
@@ -65,43 +58,12 @@ impl Plugins {
     }
 }
 
-/// What each plugin of a configuration is given, on a node with this pod `range`.
-pub fn inputs(config: &Value, range: Option<Ipv4Net>) -> Result<Vec<Value>, String> {
-    let plugins = config["plugins"].as_array().map_or(std::slice::from_ref(config), Vec::as_slice);
-    if plugins.is_empty() {
-        return Err("it lists no plugin".into());
-    }
-    let input = |plugin: &Value| {
-        let name = plugin.text("/type");
-        if name.is_empty() || names::path_segment(name).is_err() {
-            return Err(format!("{name:?} is not the name of a plugin"));
-        }
-        let mut input = plugin.clone();
-        for shared in ["name", "cniVersion"] {
-            input[shared] = config[shared].clone();
-        }
-        if plugin.flag("/capabilities/ipRanges") {
-            let range = range.ok_or("it needs the node's pod range, and there is none yet")?;
-            input["runtimeConfig"] = json!({"ipRanges": [[{"subnet": range.to_string()}]]});
-        }
-        Ok(input)
-    };
-    plugins.iter().map(input).collect()
-}
-
-/// The first IPv4 address in a plugin's result, of any version.
-pub fn address(result: &Value) -> Option<Ipv4Addr> {
-    let listed = result.items("/ips").iter().map(|entry| entry.text("/address"));
-    let mut all = listed.chain([result.text("/ip4/ip")]);
-    all.find_map(|text| text.parse::<Ipv4Net>().ok()).map(|own| own.addr())
-}
-
 impl Call {
     pub(super) async fn add(&mut self, namespace: &Path) -> io::Result<Ipv4Addr> {
         for input in &self.inputs {
             self.result = self.run("ADD", input, namespace).await?.or(self.result.take());
         }
-        let address = self.result.as_ref().and_then(address);
+        let address = self.result.as_ref().and_then(result::address);
         address.ok_or_else(|| io::Error::other("the CNI plugins gave it no IPv4 address"))
     }
 
@@ -140,35 +102,10 @@ impl Call {
         let output = program::run(&mut command, input.to_string().as_bytes()).await;
         let output = output.map_err(|error| failed(error.to_string()))?;
         let answer = serde_json::from_slice::<Value>(&output.stdout).ok();
-        match answer.as_ref().map(|answer| answer.text("/msg")) {
-            _ if output.has_succeeded => Ok(answer),
-            None | Some("") => Err(failed(output.complaint())),
-            Some(message) => Err(failed(message.chars().take(512).collect())),
+        if output.has_succeeded {
+            return Ok(answer);
         }
+        let complaint = answer.as_ref().and_then(result::complaint);
+        Err(failed(complaint.unwrap_or_else(|| output.complaint())))
     }
-}
-
-/// Has the runtime that reads `folder` connect pods to the bridge, with the standard plugins.
-pub(super) fn offer_bridge(folder: &Path, range: Ipv4Net, mtu: u32, data: &Path) -> io::Result<()> {
-    // Narrower than the pod's own subnet, so that its packets to neighbours pass the node too.
-    let halves = range.subnets(range.prefix_len() + 1).into_iter().flatten();
-    let via_node = |to: Ipv4Net| json!({"dst": to.to_string(), "gw": gateway(range)});
-    let routes: Vec<_> = halves.chain([Ipv4Net::default()]).map(via_node).collect();
-    let ranges = json!([[{"subnet": range.to_string(), "gateway": gateway(range)}]]);
-    let ipam = json!({
-        "type": "host-local",
-        "ranges": ranges,
-        "routes": routes,
-        "dataDir": data.join("leases").to_string_lossy(),
-    });
-    let plugin =
-        json!({"type": "bridge", "bridge": BRIDGE, "mtu": mtu, "hairpinMode": true, "ipam": ipam});
-    let config = json!({"cniVersion": "0.4.0", "name": "bulkhead", "plugins": [plugin]});
-    replace_file(&folder.join(OFFER), format!("{config:#}\n").as_bytes()).map_err(|error| {
-        io::Error::other(format!("cannot write {OFFER} in {}: {error}", folder.display()))
-    })
-}
-
-pub(super) fn withdraw_bridge(folder: &Path) -> io::Result<()> {
-    absent_is_fine(fs::remove_file(folder.join(OFFER)))
 }

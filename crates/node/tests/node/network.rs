@@ -1,14 +1,15 @@
 //! What follows from Services, endpoints and peers, however odd they are.
 
+mod cni;
 mod dns;
 mod rules;
 
 use std::net::Ipv4Addr;
 
+use node::network::AGENT_ADDRESS;
 use node::network::cluster::{self, Cluster, NodePeer, Service, Slice};
 use node::network::flows::{Destinations, Flow};
 use node::network::frontends::{self, HostPort, Targets};
-use node::network::{AGENT_ADDRESS, cni};
 use serde_json::{Value, json};
 
 use crate::fixtures::pod_with_container;
@@ -193,21 +194,4 @@ fn a_pod_is_told_of_the_api_and_of_its_own_namespaces_services() {
     assert_eq!(all["MY_DB_PORT_80_UDP"], "udp://10.96.0.9:80");
     assert!(all.keys().all(|name| name.starts_with("MY_DB_") || least.contains_key(name)));
     assert_eq!((least.len(), &*least["KUBERNETES_PORT_443_TCP_ADDR"]), (7, "10.96.0.1"));
-}
-
-#[test]
-fn a_cni_configuration_is_a_list_or_one_plugin_and_names_no_path() {
-    let single = json!({"cniVersion": "0.3.1", "name": "pods", "type": "ptp"});
-    assert_eq!(cni::inputs(&single, None).unwrap(), [single]);
-    for (plugins, complaint) in [
-        (json!([]), "no plugin"),
-        (json!([7]), "not the name"),
-        (json!([{"type": "../../bin/sh"}]), "not the name"),
-        (json!([{"type": "ptp", "capabilities": {"ipRanges": true}}]), "pod range"),
-    ] {
-        let error = cni::inputs(&json!({"plugins": plugins}), None).unwrap_err();
-        assert!(error.contains(complaint), "{error}");
-    }
-    let result = json!({"ips": [{"address": "fd00::2/64"}, {"address": "10.0.0.2/24"}]});
-    assert_eq!(cni::address(&result), Some([10, 0, 0, 2].into()));
 }
