@@ -147,6 +147,10 @@ impl FromStr for Keeper {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.strip_prefix("unix://") {
+            // Any process in the machine's network can take such a name, and so be sent the keys.
+            Some(socket) if socket.starts_with("/@") => {
+                Err("an abstract socket has no permissions: have the plugin listen on a path")
+            }
             Some(socket) if socket.starts_with('/') => Ok(Self::Plugin(socket.to_owned())),
             _ if text.is_empty() || text.starts_with("unix:") || text.contains("://") => {
                 Err("give a file, or a KMS plugin's socket as unix:///run/kms.sock")

@@ -126,7 +126,7 @@ async fn a_newer_or_damaged_keyring_is_told_apart() {
 fn a_keeper_is_a_file_or_an_absolute_socket() {
     assert_eq!("keys/a".parse(), Ok(Keeper::File("keys/a".into())));
     assert_eq!("unix:///run/a".parse(), Ok(Keeper::Plugin("/run/a".into())));
-    for wrong in ["", "unix://run/a", "unix:/run/a", "https://vault.test"] {
+    for wrong in ["", "unix://run/a", "unix:/run/a", "unix:///@kms", "https://vault.test"] {
         wrong.parse::<Keeper>().unwrap_err();
     }
 }
