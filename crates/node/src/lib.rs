@@ -12,6 +12,7 @@
 //! - [`network`] connects the pods, and gives them Services and DNS.
 //! - [`eviction`] ends the pods that the node cannot afford, as the [`Settings`] say.
 //! - `engine` opens the built-in runtime or a CRI socket, once [`preflight`] has passed.
+//! - `process` sets up the agent's own process, from which the built-in runtime's containers inherit.
 //! - `credential` takes up a renewed certificate, and notices that the node has been revoked.
 //! - `clean_up` stops the pods that have no worker, and `images` removes the images that none uses.
 
@@ -32,6 +33,7 @@ pub mod logs;
 pub mod machine;
 pub mod network;
 pub mod pod;
+mod process;
 mod roster;
 mod settings;
 pub mod sources;
@@ -46,7 +48,6 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
@@ -114,10 +115,7 @@ pub enum Error {
 /// Runs the agent until `stop` says how to end, or the node is revoked. It needs root, and
 /// outlasts any loss of the server.
 pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(), Error> {
-    // A core dump would put every Secret in memory on a disk. Only a bad argument fails this.
-    let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
-    // When memory runs out the kernel is to kill any container first. Some hosts do not allow this.
-    let _ = std::fs::write("/proc/self/oom_score_adj", "-999");
+    process::prepare();
     let client = api::Client::new(&config.kubeconfig).await;
     let client =
         client.map_err(|reason| Error::Kubeconfig { path: config.kubeconfig.clone(), reason })?;

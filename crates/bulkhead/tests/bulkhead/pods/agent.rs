@@ -1,4 +1,5 @@
 use std::io::{self, PipeWriter, Write};
+use std::process::Command;
 use std::{fs, path};
 
 use serde_json::{Value, json};
@@ -113,6 +114,20 @@ fn pods_stopped_by_ctrl_c_run_again_as_after_a_reboot() {
         let status = node.pod(name).wait_for("/containerStatuses/0/restartCount", 1);
         assert_eq!(status["containerStatuses"][0]["lastState"]["terminated"]["reason"], "Unknown");
     }
+}
+
+/// Under containerd a container has containerd's limits.
+#[test]
+fn an_agent_apart_from_up_also_gives_containers_its_hard_limit_on_open_files() {
+    let mut node = need!(Node::start());
+    node.restart(Signal::TERM, &["--no-node"]);
+    let (agent, mut limited) = (node.cluster.agent_command(), Command::new("sh"));
+    limited.args(["-c", r#"ulimit -n 900 && ulimit -Sn 300 && exec "$0" "$@""#]);
+    let (input, _orders) = io::pipe().unwrap();
+    let _agent =
+        Process::spawn(limited.arg(agent.get_program()).args(agent.get_args()).stdin(input));
+    let script = "echo $(ulimit -Sn) of $(ulimit -Hn)";
+    node.run("limits", script, json!({"restartPolicy": "Never"})).wait_for_log("900 of 900");
 }
 
 testkit::also_on_containerd!(
