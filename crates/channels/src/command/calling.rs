@@ -1,6 +1,8 @@
 //! The side that asks for a command.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture, Shared};
@@ -27,6 +29,7 @@ pub struct Remote {
 pub struct Control {
     outcome: Shared<BoxFuture<'static, Outcome>>,
     sizes: Option<Mutex<Writer>>,
+    output_ends: [Arc<AtomicBool>; 2],
     _link: Link,
 }
 
@@ -49,7 +52,8 @@ pub async fn connect(io: impl Io, streams: Streams) -> io::Result<Remote> {
         Outcome::from_status(&json)
     };
     let sizes = sizes.map(|sizes| Mutex::new(sizes.writer));
-    let control = Control { outcome: outcome.boxed().shared(), sizes, _link: link };
+    let output_ends = [&stdout, &stderr].map(Reader::end_flag);
+    let control = Control { outcome: outcome.boxed().shared(), sizes, output_ends, _link: link };
     Ok(Remote { stdin: stdin.map(|stdin| stdin.writer), stdout, stderr, control })
 }
 
@@ -57,6 +61,11 @@ impl Control {
     /// Waits for the command's end. By then all its output has arrived.
     pub async fn wait(&self) -> Outcome {
         self.outcome.clone().await
+    }
+
+    /// Whether the other side has said that no more output will come.
+    pub fn has_output_ended(&self) -> bool {
+        self.output_ends.iter().all(|end| end.load(Ordering::Acquire))
     }
 
     /// Does nothing without a terminal, or once the command has ended.

@@ -113,6 +113,11 @@ impl Reader {
         Self { frames, rest: Bytes::new(), has_ended, _claim: None }
     }
 
+    /// Is set once the peer has ended the stream, whether or not all of it has been read.
+    pub(crate) fn end_flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.has_ended)
+    }
+
     /// The first frame, if it has arrived.
     pub(crate) fn take_arrived(&mut self) -> Option<Bytes> {
         self.frames.try_recv().ok()

@@ -220,7 +220,7 @@ impl Engine {
         Ok(DiskUsage { bytes, inodes })
     }
 
-    fn cgroup_for(&self, container: &Listed) -> Option<Cgroup> {
+    pub(super) fn cgroup_for(&self, container: &Listed) -> Option<Cgroup> {
         self.cgroup_in(&container.notes.pod_uid, &container.id.0)
     }
 }

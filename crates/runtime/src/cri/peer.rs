@@ -33,7 +33,8 @@ impl Peer {
     }
 
     fn read(version: VersionResponse, status: &StatusResponse) -> Result<Self, &'static str> {
-        // CRI has no fields for these, and containerd shows its configuration.
+        // containerd shows its configuration. CRI's own call for the cgroup driver is no use: 1.6
+        // lacks it, and later releases guess systemd wherever that runs and none is configured.
         let config = status.info.get("config").and_then(|text| serde_json::from_str(text).ok());
         let config: Value = config.unwrap_or_default();
         let runtimes = &config["containerd"];

@@ -127,6 +127,17 @@ impl Cgroup {
         open_members(&self.folder_of("pids")?, 1).ok()?.pop()
     }
 
+    /// How many of its processes were started from outside it.
+    pub(crate) fn entrants(&self) -> io::Result<usize> {
+        let members = members(&self.folder_of("pids").ok_or(io::ErrorKind::Unsupported)?)?;
+        let parent = |pid: &Pid| {
+            let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+            let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+            Pid::from_raw(parent.trim().parse().ok()?)
+        };
+        Ok(members.iter().filter(|pid| parent(pid).is_none_or(|it| !members.contains(&it))).count())
+    }
+
     pub(crate) fn check_writable(&self) -> io::Result<()> {
         if !self.is_unified() && self.folder_of("devices").is_none() {
             return Err(io::Error::other("the devices controller is not mounted"));
@@ -228,15 +239,16 @@ fn clear(folder: &Path) -> io::Result<()> {
     fs::remove_dir(folder)
 }
 
+fn members(folder: &Path) -> io::Result<Vec<Pid>> {
+    let list = fs::read_to_string(folder.join("cgroup.procs"))?;
+    Ok(list.lines().filter_map(|line| Pid::from_raw(line.parse().ok()?)).collect())
+}
+
 fn open_members(folder: &Path, most: usize) -> io::Result<Vec<OwnedFd>> {
-    let members = || -> io::Result<Vec<Pid>> {
-        let list = fs::read_to_string(folder.join("cgroup.procs"))?;
-        Ok(list.lines().filter_map(|line| Pid::from_raw(line.parse().ok()?)).collect())
-    };
     // A process that is still listed after it was opened is not a stranger with a reused id.
     let open = |pid| Some((pid, pidfd_open(pid, PidfdFlags::empty()).ok()?));
-    let opened: Vec<_> = members()?.into_iter().filter_map(open).take(most).collect();
-    let listed = members()?;
+    let opened: Vec<_> = members(folder)?.into_iter().filter_map(open).take(most).collect();
+    let listed = members(folder)?;
     Ok(opened
         .into_iter()
         .filter_map(|(pid, process)| listed.contains(&pid).then_some(process))

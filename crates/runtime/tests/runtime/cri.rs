@@ -232,6 +232,34 @@ async fn commands_and_attachments_carry_input_output_terminals_and_exit_codes() 
 }
 
 #[tokio::test]
+async fn a_command_that_leaves_input_unread_fails_when_it_has_ended_and_no_sooner() {
+    let host = need!(Host::start());
+    let engine = host.open("node").await;
+    let sandbox = host.sandbox(&engine, "pod").await;
+    let start = async |name: &str, script: &str| {
+        let id = host.run(&engine, &sandbox, name, IDLE).await.id;
+        let spec = ExecSpec { stdin: true, ..ExecSpec::new(words(script)) };
+        (engine.exec(&id, spec).await.unwrap(), id)
+    };
+    let (silent, id) =
+        start("silent", "exec >&- 2>&-; until [ -e /done ]; do sleep 0.2; done; exit 3").await;
+    let (mut deaf, _) = start("deaf", "sleep 3; echo last words").await;
+    let mut input = deaf.stdin.take().unwrap();
+    tokio::spawn(async move { tokio::io::copy(&mut tokio::io::repeat(0), &mut input).await });
+
+    let deaf = async {
+        let error = deaf.process.wait().await.unwrap_err().to_string();
+        assert!(error.contains("input is unread"), "{error}");
+        let mut output = String::new();
+        deaf.stdout.read_to_string(&mut output).await.unwrap();
+        assert_eq!(output, "last words\n");
+        engine.run(&id, words("touch /done"), 0).await.unwrap();
+    };
+    let (code, ()) = bench::patiently(futures::future::join(silent.process.wait(), deaf)).await;
+    assert_eq!(code.unwrap(), 3);
+}
+
+#[tokio::test]
 async fn an_engine_that_would_not_hold_limits_or_would_run_pods_twice_is_refused() {
     let host = need!(Host::start());
     fs::create_dir_all(host.folder("node/sandboxes/0a")).unwrap();

@@ -58,7 +58,7 @@ impl User<'_> {
         // Input that never ends costs no output, and a command that ignores it still ends with kubectl.
         let zeros = || File::open("/dev/zero").unwrap();
         let mut count = self.command("exec -i echo -- seq 300000", &[]);
-        // containerd does not end a stream whose input is held up.
+        // containerd gives no exit code while input is held up.
         let input = if is_built_in { zeros().into() } else { Stdio::null() };
         let ended = Process::spawn(count.stdin(input)).finish();
         assert_eq!(
