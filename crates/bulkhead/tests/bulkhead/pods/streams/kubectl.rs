@@ -86,7 +86,8 @@ impl User<'_> {
     }
 
     fn has_a_terminal(&self) {
-        let script = "trap 'stty size' WINCH; trap 'exit 5' INT; read a; echo \"<$a $TERM>\"; \
+        // containerd sets the size after the start, and a trapped signal would cut `read` short.
+        let script = "trap 'exit 5' INT; read a; echo \"<$a $TERM>\"; trap 'stty size' WINCH; \
                       stty size; while :; do sleep 0.1; done";
         let mut terminal =
             Terminal::spawn(self.command("exec -it echo -- sh -c", &[script]), 31, 97);
