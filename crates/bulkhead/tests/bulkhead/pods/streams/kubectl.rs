@@ -58,7 +58,7 @@ impl User<'_> {
         // Input that never ends costs no output, and a command that ignores it still ends with kubectl.
         let zeros = || File::open("/dev/zero").unwrap();
         let mut count = self.command("exec -i echo -- seq 300000", &[]);
-        // containerd does not end a stream whose input is held up.
+        // containerd gives no exit code while input is held up.
         let input = if is_built_in { zeros().into() } else { Stdio::null() };
         let ended = Process::spawn(count.stdin(input)).finish();
         assert_eq!(
@@ -86,7 +86,8 @@ impl User<'_> {
     }
 
     fn has_a_terminal(&self) {
-        let script = "trap 'stty size' WINCH; trap 'exit 5' INT; read a; echo \"<$a $TERM>\"; \
+        // containerd sets the size after the start, and a trapped signal would cut `read` short.
+        let script = "trap 'exit 5' INT; read a; echo \"<$a $TERM>\"; trap 'stty size' WINCH; \
                       stty size; while :; do sleep 0.1; done";
         let mut terminal =
             Terminal::spawn(self.command("exec -it echo -- sh -c", &[script]), 31, 97);
