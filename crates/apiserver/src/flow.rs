@@ -40,9 +40,8 @@ use crate::storage::Storage;
 
 /// The requests that are worked on at once. They are what an administrator's has to wait behind.
 const SEATS: usize = 128;
-/// Likewise, the steps of TLS handshakes. Each node that gets in brings twenty requests, so more
-/// would only make those queue.
-const HANDSHAKE_SEATS: usize = 16;
+/// Likewise, the steps of TLS handshakes that are not an agent's.
+const HANDSHAKE_SEATS: usize = 32;
 
 pub(crate) struct Flow {
     shares: Shares,
@@ -90,11 +89,19 @@ impl Flow {
         Payer { party, tab }
     }
 
-    /// Waits until a handshake with `source` may take a step. All agents have one turn between them.
+    /// Waits until a handshake with `source` may take a step.
+    ///
+    /// All agents' handshakes stand among the nodes' requests, as one more node. Each brings twenty
+    /// requests, so a herd is let in as fast as it is served, and nobody else's is behind it.
     pub(crate) async fn handshake_turn(&self, source: IpAddr, is_agent: bool) -> Seat<'_> {
-        let class = if is_agent { Class::Node } else { Class::Stranger };
-        let party = Party { class, ..Party::stranger(Some(source), &self.hasher) };
-        self.handshakes.take(party.path()).await
+        let stranger = Party::stranger(Some(source), &self.hasher);
+        if !is_agent {
+            return self.handshakes.take(stranger.path()).await;
+        }
+        let herd = Party { class: Class::Node, household: Some(0), ..stranger };
+        let seat = self.seats.take(herd.path()).await;
+        self.rush.note_return();
+        seat
     }
 
     /// How many requests wait for a seat.
@@ -118,18 +125,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_handshake_passes_a_herd_of_agents_unless_it_is_an_agents() {
-        for (is_agent, passes) in [(false, true), (true, false)] {
-            let flow = Flow::new(Shares::default(), FlowMetrics::default());
-            let turn = |number: u32, is_agent| {
-                Box::pin(flow.handshake_turn(IpAddr::from(number.to_be_bytes()), is_agent))
-            };
-            let mut herd = Vec::from_iter((0..5000).map(|number| turn(number, true)));
-            let mut seated = Vec::from_iter(herd.iter_mut().filter_map(FutureExt::now_or_never));
-            let mut newcomers = [5000, 5001, 5002].map(|number| turn(number, is_agent));
-            assert!(newcomers.iter_mut().all(|it| it.now_or_never().is_none()));
-            seated.truncate(HANDSHAKE_SEATS - 2 * newcomers.len());
-            assert_eq!(newcomers.iter_mut().all(|it| it.now_or_never().is_some()), passes);
-        }
+    fn a_herds_handshakes_hold_up_no_others_and_take_one_nodes_turns() {
+        let flow = Flow::new(Shares::default(), FlowMetrics::default());
+        let turn = |number: u32, is_agent| {
+            Box::pin(flow.handshake_turn(IpAddr::from(number.to_be_bytes()), is_agent))
+        };
+        let mut herd = Vec::from_iter((0..5000).map(|number| turn(number, true)));
+        let mut seated = Vec::from_iter(herd.iter_mut().filter_map(FutureExt::now_or_never));
+        assert!(turn(5000, true).now_or_never().is_none());
+        assert!(turn(5000, false).now_or_never().is_some());
+
+        let node = |member| Party { class: Class::Node, household: None, member };
+        let mut requests = [1, 2, 3].map(|member| Box::pin(flow.seats.take(node(member).path())));
+        assert!(requests.iter_mut().all(|it| it.now_or_never().is_none()));
+        seated.truncate(SEATS - requests.len() - 1);
+        assert!(requests.map(FutureExt::now_or_never).iter().all(Option::is_some));
     }
 }

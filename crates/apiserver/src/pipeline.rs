@@ -74,8 +74,7 @@ async fn answer(
     ticket: &mut Ticket<'_>,
     warnings: Warnings,
 ) -> Result<Response<Body>> {
-    let waiting =
-        server.sharing.as_ref().map(|_| ticket.wait_for_store(&asked.head)).transpose()?;
+    let waiting = server.sharing.as_ref().map(|_| ticket.wait_for_store()).transpose()?;
     let barrier = server.storage.barrier().await;
     drop(waiting);
     if let Err(error) = barrier {

@@ -38,9 +38,9 @@ mod revoke;
 mod scope;
 mod store_gate;
 mod terminal;
-mod tls;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod up;
 
 use std::process::ExitCode;

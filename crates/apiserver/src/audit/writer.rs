@@ -13,6 +13,8 @@ use crate::metrics::AuditCounters;
 
 const OLD_OVERFLOW_FILES: usize = 1;
 
+/// The pause after a batch. Without it, each entry of a burst would wake this thread.
+const GATHERING: Duration = Duration::from_millis(2);
 /// How often a lasting loss is reported on the server's own log.
 const COMPLAINT_INTERVAL: Duration = Duration::from_mins(1);
 
@@ -55,6 +57,8 @@ impl Writer {
                     self.counters.lost.inc_by(output.write(&batch));
                 }
             }
+            #[expect(clippy::disallowed_methods, reason = "this thread does nothing else")]
+            std::thread::sleep(GATHERING);
         }
         for output in &mut self.outputs {
             if let Err(error) = output.record_losses().and_then(|()| output.files.sync()) {

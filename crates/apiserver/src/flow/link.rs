@@ -94,14 +94,14 @@ impl Link {
     }
 
     /// Counts a request that is on no tab yet. While the store is away, none gets onto one.
-    pub(super) fn has_asked(&self) {
-        self.has_sent(REQUEST_BYTES);
+    pub(super) fn has_asked(&self, head_bytes: u64) {
+        self.has_sent(REQUEST_BYTES + head_bytes as usize);
     }
 
     /// Undoes one [`has_asked`](Self::has_asked).
-    pub(super) fn has_found_payer(&self) {
+    pub(super) fn has_found_payer(&self, head_bytes: u64) {
         if self.claimed.get().is_none() {
-            self.lobby.lock().shrink(self.guest, REQUEST_BYTES as u64);
+            self.lobby.lock().shrink(self.guest, REQUEST_BYTES as u64 + head_bytes);
         }
     }
 
@@ -147,9 +147,9 @@ mod tests {
             let shares = Shares { lobby_bytes: 64 << 10, ..Shares::default() };
             let link = Flow::new(shares, FlowMetrics::default()).link(IpAddr::from([192, 0, 2, 1]));
             for _ in 0..100 {
-                link.has_asked();
+                link.has_asked(500);
                 if is_paid {
-                    link.has_found_payer();
+                    link.has_found_payer(500);
                 }
             }
             assert_eq!(link.closed.is_cancelled(), !is_paid);

@@ -13,6 +13,8 @@ const ENTRANCE_BYTES: u64 = 16 << 10;
 pub(super) struct Lobby<T> {
     room: u64,
     taken: u64,
+    most_guests: u64,
+    guests: u64,
     arrivals: u64,
     sources: HashMap<u64, Source<T>>,
 }
@@ -32,12 +34,13 @@ pub(super) struct Guest {
 impl<T> Lobby<T> {
     /// It leaves half of the process's `descriptors` to others.
     pub(super) fn new(bytes: u64, descriptors: Option<u64>) -> Self {
-        let half = descriptors.map_or(u64::MAX, |all| (all / 2).saturating_mul(ENTRANCE_BYTES));
-        Self { room: bytes.min(half), taken: 0, arrivals: 0, sources: HashMap::new() }
+        let most_guests = descriptors.map_or(u64::MAX, |all| all / 2);
+        Self { room: bytes, taken: 0, most_guests, guests: 0, arrivals: 0, sources: HashMap::new() }
     }
 
     pub(super) fn enter(&mut self, source: u64, closer: T) -> Guest {
         self.arrivals += 1;
+        self.guests += 1;
         let guest = Guest { source, arrival: self.arrivals };
         let source = self.sources.entry(source);
         let source = source.or_insert_with(|| Source { taken: 0, guests: BTreeMap::new() });
@@ -73,6 +76,7 @@ impl<T> Lobby<T> {
         let (bytes, closer) = source.guests.remove(&guest.arrival)?;
         source.taken -= bytes;
         self.taken -= bytes;
+        self.guests -= 1;
         if source.guests.is_empty() {
             self.sources.remove(&guest.source);
         }
@@ -81,7 +85,7 @@ impl<T> Lobby<T> {
 
     /// The next one that has to go, while there are too many.
     pub(super) fn evict(&mut self) -> Option<T> {
-        if self.taken <= self.room {
+        if self.taken <= self.room && self.guests <= self.most_guests {
             return None;
         }
         let oldest_of_each = self.sources.iter().filter_map(|(&key, source)| {

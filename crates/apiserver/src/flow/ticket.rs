@@ -34,6 +34,8 @@ const LONGEST_RETRY_SECONDS: u64 = 10;
 const STORED_BYTES: usize = 4 << 10;
 /// What a URL grows to once it has been parsed, authorized and noted for the audit log.
 const URL_COPIES: usize = 8;
+/// What a header takes beyond its text. HTTP/2 can repeat one for a single byte.
+const HEADER_BYTES: usize = 96;
 /// What a watch of more than one name counts as, for a node and its scoped pods. They need few, and
 /// each is woken by every change to its kind.
 const BROAD_WATCH: u64 = 16;
@@ -73,6 +75,7 @@ pub(crate) struct Ticket<'a> {
     source: Option<IpAddr>,
     kind: Kind,
     is_broad_watch: bool,
+    head_bytes: u64,
     payer: Payer,
     identity: Option<Arc<Identity>>,
     /// Its place among the open requests, and the bytes of its head.
@@ -92,15 +95,16 @@ impl<'a> Ticket<'a> {
             _ if documents::probed(request).is_some() => Kind::Probe,
             _ => Kind::Other,
         };
-        let link = head.extensions.remove::<Arc<Link>>();
+        let (link, head_bytes) = (head.extensions.remove::<Arc<Link>>(), bytes_of(head));
         if let Some(link) = &link {
-            link.has_asked();
+            link.has_asked(head_bytes);
         }
         Self {
             flow,
             link,
             source: head.extensions.get().map(SocketAddr::ip),
             kind,
+            head_bytes,
             is_broad_watch: kind == Kind::Watch
                 && request.resource().is_some_and(|target| target.name.is_empty()),
             payer: Payer::default(),
@@ -117,12 +121,13 @@ impl<'a> Ticket<'a> {
 
     /// Charges the request to its connection's owner while it waits for the store, without which
     /// nobody can tell whose it is. A connection that has no owner pays with room in the lobby.
-    pub(crate) fn wait_for_store(&mut self, head: &Parts) -> Result<Option<[Loan; 2]>> {
+    pub(crate) fn wait_for_store(&mut self) -> Result<Option<[Loan; 2]>> {
         let Some(owner) = self.link.as_ref().and_then(|link| link.owner()) else { return Ok(None) };
         self.payer = owner.clone();
         let Some(tab) = &self.payer.tab else { return Ok(None) };
+        tab.check_stock(Stock::Unread).map_err(|it| self.refuse(it))?;
         let borrow = |stock, amount| tab.borrow(stock, amount).map_err(|it| self.refuse(it));
-        Ok(Some([borrow(Stock::Requests, 1)?, borrow(Stock::Sent, bytes_of(head))?]))
+        Ok(Some([borrow(Stock::Requests, 1)?, borrow(Stock::Sent, self.head_bytes)?]))
     }
 
     /// Charges the request to `caller`, or to its address if its credential was refused.
@@ -134,7 +139,7 @@ impl<'a> Ticket<'a> {
     ) -> Result<()> {
         self.payer = self.flow.payer(storage, caller.as_deref().map(Arc::as_ref), self.source);
         if let Some(link) = &self.link {
-            link.has_found_payer();
+            link.has_found_payer(self.head_bytes);
         }
         if let Some(caller) = caller.filter(|_| self.payer.tab.is_some()) {
             self.identity = Some(Arc::clone(&caller.identity));
@@ -142,7 +147,7 @@ impl<'a> Ticket<'a> {
                 Arc::make_mut(caller).payer = self.payer.clone();
             }
         }
-        match self.borrow(storage, head) {
+        match self.borrow(storage) {
             Ok(loans) => self.loans = loans,
             // A load balancer has the address of all its clients, and takes a 429 for an outage.
             // The answer costs no more than the refusal would.
@@ -154,7 +159,7 @@ impl<'a> Ticket<'a> {
         Ok(())
     }
 
-    fn borrow(&self, storage: &Storage, head: &Parts) -> Result<Option<[Loan; 2]>, Excess> {
+    fn borrow(&self, storage: &Storage) -> Result<Option<[Loan; 2]>, Excess> {
         self.link.iter().try_for_each(|link| link.claim(&self.payer))?;
         let Some(tab) = &self.payer.tab else { return Ok(None) };
         let now = Instant::now();
@@ -166,7 +171,7 @@ impl<'a> Ticket<'a> {
         };
         let is_dear = self.is_broad_watch && self.identity.as_ref().is_some_and(is_confined);
         let count = if is_dear { BROAD_WATCH } else { 1 };
-        let loans = [tab.borrow(stock, count)?, tab.borrow(Stock::Sent, bytes_of(head))?];
+        let loans = [tab.borrow(stock, count)?, tab.borrow(Stock::Sent, self.head_bytes)?];
         tab.spend(Bucket::Rate, 1, now);
         Ok(Some(loans))
     }
@@ -257,7 +262,8 @@ impl<'a> Ticket<'a> {
 
 fn bytes_of(head: &Parts) -> u64 {
     let url = head.uri.path_and_query().map_or(0, |url| url.as_str().len());
-    let headers = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+    let headers =
+        head.headers.iter().map(|(name, value)| HEADER_BYTES + name.as_str().len() + value.len());
     (URL_COPIES * url + headers.sum::<usize>()) as u64
 }
 
@@ -282,12 +288,23 @@ mod tests {
             let (mut head, ()) = http::Request::new(()).into_parts();
             head.extensions.insert(Arc::clone(link));
             let request = Request::new("get", policy::Resource::new("", "pods"));
-            Ticket::new(&flow, &mut head, &request).wait_for_store(&head).map_err(|it| it.code)
+            Ticket::new(&flow, &mut head, &request).wait_for_store().map_err(|it| it.code)
         };
         let [first, second, third] = [(); 3].map(|()| wait(&own));
         assert!(first.is_ok() && second.is_ok() && wait(&other).is_ok());
         assert_eq!(third.err(), Some(StatusCode::TOO_MANY_REQUESTS));
         drop(first);
         assert!(wait(&own).is_ok());
+        let _unread = own.owner().unwrap().tab.as_ref().unwrap().hold(Stock::Unread, 65 << 20);
+        assert!(wait(&own).is_err());
+    }
+
+    #[test]
+    fn empty_headers_count_for_the_room_that_they_take() {
+        let (mut head, ()) = http::Request::new(()).into_parts();
+        for _ in 0..1000 {
+            head.headers.append("a", http::HeaderValue::from_static(""));
+        }
+        assert!(bytes_of(&head) > 1000 * size_of::<http::HeaderValue>() as u64);
     }
 }

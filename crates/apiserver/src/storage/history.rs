@@ -12,8 +12,9 @@ use tokio::time::Instant;
 use super::Object;
 use super::alarms::Tag;
 use super::shelf::Part;
+use super::text::Text;
 
-/// What one change costs beyond the bytes of the version that it replaced.
+/// What one change costs beyond the version that it replaced.
 const OVERHEAD: usize = 1024;
 /// A larger cluster changes faster, and takes longer to list.
 const OBJECTS_PER_BUDGET: usize = 100_000;
@@ -38,7 +39,7 @@ pub(crate) struct Change {
     pub(super) old: Option<Arc<Object>>,
     pub(super) new: Option<Arc<Object>>,
     at: Instant,
-    farewell: OnceLock<Bytes>,
+    farewell: OnceLock<Text>,
     is_in_excerpt: bool,
 }
 
@@ -57,15 +58,20 @@ impl Change {
         Self { shelf, revision, old, new, at, farewell, is_in_excerpt }
     }
 
+    /// Whether only its key is known. Whoever would need it must list again.
+    pub(super) fn is_withheld(&self) -> bool {
+        self.old.is_none() && self.new.is_none()
+    }
+
     /// `old` under this change's own version: what a watcher gets when it is deleted or leaves the
     /// selector. Encoded once, however many watch.
     pub(super) fn farewell(&self, old: &Object) -> Bytes {
         let encode = || {
             let mut document = old.document();
             document.set("/metadata/resourceVersion", self.revision.to_string());
-            crate::reply::encode(&document).into()
+            old.text.successor(crate::reply::encode(&document))
         };
-        self.farewell.get_or_init(encode).clone()
+        self.farewell.get_or_init(encode).json()
     }
 
     /// The parts of its shelf in which the change shows.
@@ -74,33 +80,23 @@ impl Change {
     }
 
     fn cost(&self) -> usize {
-        OVERHEAD + self.old.as_ref().map_or(0, |old| old.text.kept_bytes())
+        OVERHEAD + self.old.as_ref().map_or(0, |old| old.kept_bytes())
     }
 }
 
 /// A change's place among all those since the server started.
 pub(super) type Position = u64;
 
-/// The topics of one change: two parts, three ways to name it, and two nodes.
-#[derive(Default)]
-pub(super) struct Tags([Option<Tag>; 7]);
-
-impl Tags {
-    fn iter(&self) -> impl Iterator<Item = Tag> {
-        self.0.into_iter().flatten()
-    }
-}
-
-impl FromIterator<Tag> for Tags {
-    fn from_iter<I: IntoIterator<Item = Tag>>(tags: I) -> Self {
-        let mut all = Self::default();
-        tags.into_iter().enumerate().for_each(|(index, tag)| all.0[index] = Some(tag));
-        all
-    }
+/// A change, with what searches need beside it, so that they follow no pointers.
+struct Slot {
+    revision: Revision,
+    /// Of its topics: two parts, three ways to name it, and two nodes.
+    tags: [Option<Tag>; 7],
+    change: Arc<Change>,
 }
 
 pub(super) struct History {
-    changes: VecDeque<(Tags, Arc<Change>)>,
+    slots: VecDeque<Slot>,
     /// The last change that has each tag. Most watches have missed nothing, and need not search.
     newest: HashMap<Tag, Position>,
     first: Position,
@@ -110,48 +106,51 @@ pub(super) struct History {
 
 impl History {
     pub(super) fn new(limits: HistoryLimits) -> Self {
-        Self { changes: VecDeque::new(), newest: HashMap::new(), first: 0, cost: 0, limits }
+        Self { slots: VecDeque::new(), newest: HashMap::new(), first: 0, cost: 0, limits }
     }
 
     /// The position that the next change will have.
     pub(super) fn end(&self) -> Position {
-        self.first + self.changes.len() as u64
+        self.first + self.slots.len() as u64
     }
 
-    pub(super) fn push(&mut self, tags: Tags, change: Change) {
+    pub(super) fn push(&mut self, change: Arc<Change>, its_tags: impl Iterator<Item = Tag>) {
+        let mut tags = [None; 7];
+        for (index, tag) in its_tags.enumerate() {
+            tags[index] = Some(tag);
+            self.newest.insert(tag, self.end());
+        }
         self.cost += change.cost();
-        let position = self.end();
-        self.newest.extend(tags.iter().map(|tag| (tag, position)));
-        self.changes.push_back((tags, Arc::new(change)));
+        self.slots.push_back(Slot { revision: change.revision, tags, change });
     }
 
     /// Drops and returns the oldest commits, while they are past the limits for so many `objects`.
     pub(super) fn trim(&mut self, objects: usize) -> Vec<Arc<Change>> {
         let budget = self.limits.bytes.saturating_mul(1 + objects / OBJECTS_PER_BUDGET);
         let mut dropped = Vec::<Arc<Change>>::new();
-        while let Some((tags, oldest)) = self.changes.pop_front_if(|(_, oldest)| {
+        while let Some(oldest) = self.slots.pop_front_if(|oldest| {
             self.cost > budget
-                || oldest.at.elapsed() > self.limits.age
+                || oldest.change.at.elapsed() > self.limits.age
                 || dropped.last().is_some_and(|last| last.revision == oldest.revision)
         }) {
-            self.cost -= oldest.cost();
-            for tag in tags.iter() {
-                if self.newest.get(&tag) == Some(&self.first) {
-                    self.newest.remove(&tag);
+            for tag in oldest.tags.iter().flatten() {
+                if self.newest.get(tag) == Some(&self.first) {
+                    self.newest.remove(tag);
                 }
             }
+            self.cost -= oldest.change.cost();
             self.first += 1;
-            dropped.push(oldest);
+            dropped.push(oldest.change);
         }
         dropped
     }
 
     /// The position of the first change that is still kept and follows `revision`.
     pub(super) fn after(&self, revision: Revision) -> Position {
-        if self.changes.back().is_none_or(|(_, last)| last.revision <= revision) {
+        if self.slots.back().is_none_or(|last| last.revision <= revision) {
             return self.end();
         }
-        self.first + self.changes.partition_point(|(_, change)| change.revision <= revision) as u64
+        self.first + self.slots.partition_point(|slot| slot.revision <= revision) as u64
     }
 
     /// Where a watch of `shelf` that saw `revision` goes on from. One write can charge several
@@ -167,7 +166,7 @@ impl History {
     /// The changes that are still kept and follow `revision`.
     pub(super) fn since(&self, revision: Revision) -> impl Iterator<Item = &Arc<Change>> {
         let skipped = (self.after(revision) - self.first) as usize;
-        self.changes.range(skipped..).map(|(_, change)| change)
+        self.slots.range(skipped..).map(|slot| &slot.change)
     }
 
     /// The changes from `position` on that may have a topic, unless the one there has been dropped.
@@ -178,9 +177,8 @@ impl History {
     ) -> Option<impl Iterator<Item = (Position, &Arc<Change>)>> {
         let skipped = usize::try_from(position.checked_sub(self.first)?).ok()?;
         let end = self.newest.get(&tag).map_or(0, |newest| (newest + 1 - self.first) as usize);
-        let changes = (position..).zip(self.changes.range(skipped.min(end)..end));
-        Some(changes.filter_map(move |(position, (tags, change))| {
-            tags.0.contains(&Some(tag)).then_some((position, change))
-        }))
+        let slots = (position..).zip(self.slots.range(skipped.min(end)..end));
+        let tagged = slots.filter(move |(_, slot)| slot.tags.contains(&Some(tag)));
+        Some(tagged.map(|(position, slot)| (position, &slot.change)))
     }
 }

@@ -7,7 +7,7 @@ use objects::selector::LabelSelector;
 use store::Revision;
 
 use super::shelf::{Part, Shelf};
-use super::world::World;
+use super::world::{World, too_old};
 use super::{Access, Object};
 use crate::error::Result;
 
@@ -56,9 +56,9 @@ impl Access {
         // since, what its first such change replaced.
         let mut undone = BTreeMap::new();
         for change in world.history.since(revision).filter(|change| change.shelf == *shelf) {
-            if let Some(object) = change.old.as_ref().or(change.new.as_ref()) {
-                undone.entry(&*object.path).or_insert(change.old.as_ref());
-            }
+            let object = change.old.as_ref().or(change.new.as_ref());
+            let object = object.ok_or_else(|| too_old(revision, change.revision))?;
+            undone.entry(&*object.path).or_insert(change.old.as_ref());
         }
 
         let limit = limit.unwrap_or(usize::MAX);

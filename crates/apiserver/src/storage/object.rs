@@ -123,7 +123,32 @@ impl Object {
         self.text.size()
     }
 
+    /// About the memory that it takes, but for a fixed part.
+    pub(super) fn kept_bytes(&self) -> usize {
+        let strings = self.labels.iter().flat_map(|(key, value)| [key, value]).chain(&self.fields);
+        let strings = strings.map(|string| size_of::<Box<str>>() + string.len());
+        let excerpt = self.excerpt.as_ref().map_or(0, |it| it.json.len() + it.content.len());
+        self.text.kept_bytes() + strings.sum::<usize>() + excerpt
+    }
+
     pub(crate) fn document(&self) -> Value {
         crate::reply::decode(&self.json())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn labels_count_in_full_however_well_the_text_packs() {
+        let labels = Value::from_iter((0..1000).map(|number| (format!("label-{number}"), "")));
+        let document = json!({"metadata": {"labels": labels}});
+        let json = crate::reply::encode(&document);
+        let text = Text::new(json.clone(), vec![json.into()]);
+        assert!(text.kept_bytes() < 4000);
+        assert!(Object::new("a", Revision(1), text, &document, &[]).kept_bytes() > 40_000);
     }
 }

@@ -36,6 +36,12 @@ impl Text {
         packed.unwrap_or_else(|| Self::Whole(json.into_boxed_slice().into()))
     }
 
+    /// A near copy of this text, kept in the same way.
+    pub(super) fn successor(&self, json: Vec<u8>) -> Self {
+        let is_packed = matches!(self, Self::Packed { .. });
+        Self::new(json, Vec::from_iter(is_packed.then(|| self.model())))
+    }
+
     pub(super) fn json(&self) -> Bytes {
         match self {
             Self::Whole(json) => json.clone(),

@@ -9,6 +9,7 @@ use store::Revision;
 use super::alarms::Tag;
 use super::history::Change;
 use super::shelf::Part;
+use super::world::too_old;
 use super::{Access, Cursor, Guard, Object};
 use crate::error::{ApiError, Result};
 use crate::limits::CHUNK_BYTES;
@@ -172,6 +173,9 @@ impl Watch {
             if bytes >= CHUNK_BYTES && change.revision > self.reached {
                 alarm.leave_unread(position);
                 return Ok(events);
+            }
+            if change.is_withheld() {
+                return Err(too_old(since, change.revision));
             }
             self.reached = change.revision;
             if let Some(event) = self.event(&world.policy, change) {

@@ -104,8 +104,8 @@ impl World {
     }
 
     fn record(&mut self, key: &Key, change: Change, alarms: &Alarms) {
-        let tags = topics(&change, key).map(|topic| alarms.tag(topic)).collect();
-        self.history.push(tags, change);
+        let change = Arc::new(change);
+        self.history.push(Arc::clone(&change), topics(&change, key).map(|it| alarms.tag(it)));
     }
 
     fn trim_history(&mut self) {
@@ -125,9 +125,7 @@ impl World {
         let forgotten = self.shelves.get(shelf).map(|shelf| shelf.forgotten(part));
         let oldest = forgotten.unwrap_or_default().max(self.horizon);
         if revision < oldest {
-            return Err(ApiError::expired(format!(
-                "too old resource version: {revision} ({oldest}); list again"
-            )));
+            return Err(too_old(revision, oldest));
         }
         Ok(())
     }
@@ -171,6 +169,10 @@ impl policy::Objects for World {
         let shelf = self.shelves.get(&Key::shelf_of(group, resource));
         shelf.into_iter().flat_map(Shelf::objects).map(|object| object.document()).collect()
     }
+}
+
+pub(super) fn too_old(revision: Revision, oldest: Revision) -> ApiError {
+    ApiError::expired(format!("too old resource version: {revision} ({oldest}); list again"))
 }
 
 /// The topics of the watches that may get an event of `change`.

@@ -26,6 +26,13 @@ const REVISION: HeaderName = HeaderName::from_static("bulkhead-revision");
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) async fn watch(call: Call, presenter: Presenter) -> Result<Response<Body>> {
+    let revision = call.storage().revision();
+    let mut response = open(call, presenter).await?;
+    response.headers_mut().insert(REVISION, revision.0.into());
+    Ok(response)
+}
+
+async fn open(call: Call, presenter: Presenter) -> Result<Response<Body>> {
     let labels = selectors(&call)?;
     let start = start(&call).await?;
     let timeout = call
@@ -52,10 +59,7 @@ pub(super) async fn watch(call: Call, presenter: Presenter) -> Result<Response<B
     });
     let chunks =
         stream::unfold(sender, |mut sender| async { Some((Ok(sender.next().await?), sender)) });
-    let mut response =
-        reply::streamed(JSON, chunks.take_until(call.server.stopping.clone().cancelled_owned()));
-    response.headers_mut().insert(REVISION, call.server.storage.revision().0.into());
-    Ok(response)
+    Ok(reply::streamed(JSON, chunks.take_until(call.server.stopping.clone().cancelled_owned())))
 }
 
 async fn start(call: &Call) -> Result<Start> {

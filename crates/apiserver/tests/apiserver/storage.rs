@@ -58,6 +58,24 @@ async fn after_a_restart_a_watch_gets_what_it_missed_as_far_back_as_is_recalled(
 }
 
 #[tokio::test]
+async fn a_restart_brings_back_no_replaced_secret_and_expires_only_the_watches_that_need_one() {
+    let api = Api::start().await;
+    let seen = api.admin.create(SECRETS, &named("quiet")).await;
+    api.admin.create(SECRETS, &named("replaced")).await;
+    let data = json!({"stringData": {"k": "v"}});
+    api.admin.merge(&format!("{SECRETS}/replaced"), &data).await.expect(200);
+
+    let api = Api::open(api.stop().await, |_| {}).await.unwrap();
+    let from = format!("resourceVersion={}", seen.resource_version());
+    let only = |name| format!("{from}&fieldSelector=metadata.name%3D{name}");
+    api.admin.watch(SECRETS, &from).await.expect_end(410).await;
+    api.admin.watch(SECRETS, &only("replaced")).await.expect_end(410).await;
+    api.admin.get(&format!("{SECRETS}?{from}&resourceVersionMatch=Exact")).await.expect(410);
+    api.admin.merge(&format!("{SECRETS}/quiet"), &data).await.expect(200);
+    api.admin.watch(SECRETS, &only("quiet")).await.expect("MODIFIED quiet").await;
+}
+
+#[tokio::test]
 async fn no_watch_resumes_across_a_past_value_that_cannot_be_read() {
     let api = Api::start().await;
     let before = api.admin.create(CONFIG_MAPS, &named("a")).await;

@@ -74,6 +74,22 @@ async fn an_expired_version_gets_410_but_a_quiet_resource_does_not_expire() {
 }
 
 #[tokio::test]
+async fn every_watch_says_what_revision_the_server_is_at() {
+    let api = Api::start_with(|config| config.history.bytes = 0).await;
+    let mut versions = Vec::new();
+    for name in ["a", "b", "c"] {
+        let created = api.admin.create(CONFIG_MAPS, &named(name)).await;
+        versions.push(created.resource_version().to_owned());
+    }
+    // Expired, current, and not reached.
+    for from in [&versions[0], &versions[2], "999999"] {
+        let path = format!("{CONFIG_MAPS}?watch=true&resourceVersion={from}");
+        let response = api.admin.open("GET", &path, "".into()).await;
+        assert_eq!(response.headers()["bulkhead-revision"], versions[2]);
+    }
+}
+
+#[tokio::test]
 async fn an_invalid_selector_gets_400_on_list_and_on_watch() {
     let api = Api::start().await;
     for selector in [

@@ -4,6 +4,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use http::Version;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 use testkit::client::Protocol;
 use testkit::cluster::Cluster;
@@ -84,4 +86,24 @@ fn serving_certificate_names_the_listen_address_and_the_standard_names() {
         assert_eq!(is_valid(name), Some(0), "{name}");
     }
     assert_eq!(is_valid("other.example"), Some(1));
+}
+
+#[test]
+fn a_client_that_would_take_p384_gets_the_cheaper_key_exchange() {
+    need!(isolation::enter());
+    let cluster = Cluster::start(BULKHEAD, &["--no-node", "--no-controllers"]);
+    let mut roots = rustls::RootCertStore::empty();
+    roots
+        .add(CertificateDer::from_pem_file(cluster.data_dir().join("keys/ca.crt")).unwrap())
+        .unwrap();
+    let config =
+        rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let offered = &config.crypto_provider().kx_groups;
+    assert!(offered.iter().any(|group| group.name() == rustls::NamedGroup::secp384r1));
+
+    let name = "localhost".try_into().unwrap();
+    let mut session = rustls::ClientConnection::new(config.into(), name).unwrap();
+    session.complete_io(&mut TcpStream::connect(cluster.admin().address()).unwrap()).unwrap();
+    let group = session.negotiated_key_exchange_group().unwrap();
+    assert_eq!(group.name(), rustls::NamedGroup::X25519);
 }

@@ -166,7 +166,7 @@ impl Source {
                 next => format!("{first}&continue={}", utf8_percent_encode(next, NON_ALPHANUMERIC)),
             };
             drop((text, page));
-            // The server shares these threads, and its answers need never make this task wait.
+            // Other controllers share this thread.
             tokio::task::yield_now().await;
         }
     }

@@ -1,6 +1,7 @@
 //! Reading the store's last commits back into history, so that watches resume across a restart.
 //!
-//! Otherwise every node would list everything again, all at once.
+//! Otherwise every node would list everything again, all at once. Nobody can tell how old those
+//! commits are, so of Secrets only the keys are recalled: no replaced value becomes readable again.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use futures::future::try_join_all;
 use store::{Commit, Entry, Error, Range, Revision};
 
 use crate::storage::backup::mark;
+use crate::storage::codec::SEALED_SHELVES;
 use crate::storage::history::Change;
 use crate::storage::shelf::Shelf;
 use crate::storage::{Key, Object, Storage, key};
@@ -29,7 +31,6 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// What a key held at some revision.
 type Version = Result<Option<Arc<Object>>, Unreadable>;
 
-/// Such as a Secret under a data key that has been retired.
 #[derive(Clone)]
 struct Unreadable;
 
@@ -90,10 +91,10 @@ impl Storage {
         for change in commits.iter().flat_map(|commit| &commit.changes) {
             let key = change.key();
             let is_new = matches!(change, store::Change::Put(entry) if entry.version == 1);
-            if !versions.contains_key(key) {
+            if !is_sealed(key) && !versions.contains_key(key) {
                 versions.insert(key.clone(), Ok(None));
                 let range = Range::prefix(key.clone()).at(before).limit(1);
-                reads.extend((!is_new).then(|| async move {
+                reads.extend((!is_new).then_some(async move {
                     let entries = self.store.range(range).await?.entries;
                     Ok::<_, Error>(entries.into_iter().find(|entry| entry.key == key))
                 }));
@@ -125,10 +126,17 @@ impl Storage {
     }
 
     fn version(&self, entry: &Entry) -> Version {
+        if is_sealed(&entry.key) {
+            return Ok(None);
+        }
         let key = Key::parse(&entry.key).ok_or(Unreadable)?;
         let present =
             self.world.read().get(&key).filter(|it| it.revision == entry.modified).cloned();
         let past = || Some(self.decode(entry).ok()?.new?.0);
         present.or_else(past).map(Some).ok_or(Unreadable)
     }
+}
+
+fn is_sealed(key: &[u8]) -> bool {
+    Key::parse(key).is_some_and(|key| SEALED_SHELVES.contains(&&*key.shelf))
 }

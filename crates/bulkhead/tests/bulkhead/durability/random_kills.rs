@@ -176,3 +176,30 @@ fn no_kill_loses_a_write_lowers_a_revision_or_leaves_a_gap_in_a_watch() {
         }
     }
 }
+
+/// Above, history is so short that a watch may always be told to list again. Here it may not.
+#[test]
+fn a_watch_from_before_a_kill_gets_every_acknowledged_write_in_order() {
+    need!(isolation::enter());
+    let path = "/api/v1/namespaces/default/configmaps";
+    let mut cluster = Cluster::start(BULKHEAD, &["--no-node", "--no-controllers"]);
+    let (admin, done) = (cluster.admin(), AtomicUsize::new(0));
+    let start = revision(&admin.post(path, &json!({"metadata": {"name": "count"}})).ok());
+    let put = |admin: &Client, count: usize| {
+        let object = json!({"metadata": {"name": "count"}, "data": {"count": count.to_string()}});
+        Some(admin.request("PUT", &format!("{path}/count")).json(&object).try_send().ok()?.ok())
+    };
+    let acknowledged = thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            Vec::from_iter(std::iter::from_fn(|| put(&admin, done.fetch_add(1, Relaxed))))
+        });
+        let was_busy = wait::at_most(wait::PATIENCE, || (done.load(Relaxed) > 50).then_some(()));
+        assert_eq!((cluster.stop(Signal::KILL).code, was_busy), (None, Some(())));
+        writer.join().unwrap()
+    });
+
+    cluster.up();
+    let watch = cluster.admin().watch(&format!("{path}?watch=true&resourceVersion={start}"));
+    let events = watch.take(acknowledged.len()).map(|mut event| event["object"].take());
+    assert_eq!(Vec::from_iter(events), acknowledged);
+}

@@ -363,7 +363,7 @@ struct Probe {
     failure: Option<String>,
 }
 
-/// Reads a pod and writes a namespace by turns, on the clock, each on a new connection as kubectl
+/// Reads a pod and creates a ConfigMap by turns, on the clock, each on a new connection as kubectl
 /// does. Returns them in the order in which they were sent.
 async fn probe(admin: Arc<Link>, layout: Layout, is_over: Arc<AtomicBool>) -> Vec<Probe> {
     let (mut clock, mut probes) = (interval(PROBE_INTERVAL), JoinSet::new());
@@ -375,8 +375,9 @@ async fn probe(admin: Arc<Link>, layout: Layout, is_over: Arc<AtomicBool>) -> Ve
             let answer = if number % 2 == 0 {
                 link.get(&layout.pod(number % layout.pods).path()).await
             } else {
-                let patch = json!({"metadata": {"annotations": {"probe": number.to_string()}}});
-                link.call(Method::PATCH, DEFAULT_NAMESPACE, patch.to_string()).await
+                let object = json!({"metadata": {"name": format!("probe-{number}")}});
+                let path = format!("{DEFAULT_NAMESPACE}/configmaps");
+                link.call(Method::POST, &path, object.to_string()).await
             };
             Probe { sent, took: sent.elapsed(), failure: answer.err().map(|it| it.to_string()) }
         });
