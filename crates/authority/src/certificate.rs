@@ -5,6 +5,7 @@ mod own_key;
 mod peer;
 mod request;
 mod subject;
+mod validity;
 
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ pub use self::own_key::OwnKey;
 pub use self::peer::{Peer, PeerError};
 pub use self::request::{MalformedRequest, Request, Side};
 pub use self::subject::Subject;
+pub use self::validity::Validity;
 use crate::folder::to_pem;
 use crate::secret::random;
 use crate::{Authority, NoRandomness, Secret};

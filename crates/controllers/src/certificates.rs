@@ -7,6 +7,7 @@ mod signer;
 mod step;
 #[cfg(test)]
 mod tests;
+pub(crate) mod user;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use serde_json::{Value, json};
 use self::rules::{CLIENT, NODE_CLIENT, NODE_SERVING};
 pub use self::signer::{Applicant, Purpose, Signer, Terms};
 use self::step::{Step, Task};
+use self::user::USER_SIGNER;
 use crate::control::{self, Api, Cache, Key, Plan, Reconciler, Resource, Update};
 use crate::{Controller, Rule, Settings};
 
@@ -46,6 +48,7 @@ pub(crate) const CONTROLLER: Controller = Controller {
         Rule::new(&["sign"], SIGNERS).named(CLIENT),
         Rule::new(&["sign"], SIGNERS).named(NODE_CLIENT),
         Rule::new(&["sign"], SIGNERS).named(NODE_SERVING),
+        Rule::new(&["sign"], SIGNERS).named(USER_SIGNER),
     ],
     events: None,
     start: |api, settings| Box::pin(run(api, settings)),
@@ -89,7 +92,7 @@ impl Request {
 /// What an open request needs of this controller.
 fn task(request: &Value, signer: &dyn Signer) -> Option<Task> {
     let spec = &request["spec"];
-    if ![CLIENT, NODE_CLIENT, NODE_SERVING].contains(&spec.text("/signerName")) {
+    if ![CLIENT, NODE_CLIENT, NODE_SERVING, USER_SIGNER].contains(&spec.text("/signerName")) {
         return None;
     }
     let pem = BASE64_STANDARD.decode(spec.text("/request")).unwrap_or_default();
@@ -97,25 +100,33 @@ fn task(request: &Value, signer: &dyn Signer) -> Option<Task> {
     match (request.condition_holds("Approved"), checked) {
         (true, Ok((terms, who))) => {
             let enrolment = objects::enrolment::of_request(request, &who.name).to_owned();
-            Some(Task::Sign { pem, terms, enrolment })
+            let rights = user::needed_rights(&who).filter(|_| spec["signerName"] == USER_SIGNER);
+            let reviews = rights.map(|right| review(spec, right)).collect();
+            Some(Task::Sign { pem, terms, enrolment, reviews })
         }
         (true, Err(why)) => Some(Task::Fail(why)),
-        (false, Ok((_, who))) => Some(Task::Approve {
-            review: json!({
-                "user": spec["username"],
-                "uid": spec["uid"],
-                "groups": spec["groups"],
-                "extra": spec["extra"],
-                "resourceAttributes": {
-                    "verb": "create",
-                    "group": GROUP,
-                    "resource": REQUESTS.plural,
-                    "subresource": rules::renewal(spec, &who)?,
-                },
-            }),
-        }),
+        (false, Ok((_, who))) => {
+            let right = json!({
+                "verb": "create",
+                "group": GROUP,
+                "resource": REQUESTS.plural,
+                "subresource": rules::renewal(spec, &who)?,
+            });
+            Some(Task::Approve { review: review(spec, right) })
+        }
         (false, Err(_)) => None,
     }
+}
+
+/// The spec of a review that asks whether the author of a request has a right.
+fn review(spec: &Value, right: Value) -> Value {
+    json!({
+        "user": spec["username"],
+        "uid": spec["uid"],
+        "groups": spec["groups"],
+        "extra": spec["extra"],
+        "resourceAttributes": right,
+    })
 }
 
 struct Registrar {

@@ -37,6 +37,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
+pub use crate::certificates::user::{LONGEST_USER_LIFETIME, USER_SIGNER, check_user};
 pub use crate::certificates::{Applicant, Purpose, Signer, Terms};
 pub use crate::control::Queues;
 use crate::control::{Api, Key, Recorder, Resource};

@@ -2,8 +2,9 @@
 
 use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 
-use super::{Credential, IssueError};
+use super::{Credential, IssueError, Subject};
 use crate::Secret;
+use crate::folder::to_pem;
 
 /// A private key that has no certificate yet.
 pub struct OwnKey(KeyPair);
@@ -27,6 +28,12 @@ impl OwnKey {
     /// A request, in PEM, that proves possession of the key and leaves the subject to the signer.
     pub fn request(&self) -> Result<String, IssueError> {
         Ok(CertificateParams::default().serialize_request(&self.0)?.pem()?)
+    }
+
+    /// A request, in PEM, for a certificate that names `subject`.
+    pub fn request_for(&self, subject: &Subject) -> Result<String, IssueError> {
+        let draft = CertificateParams::default().serialize_request(&self.0)?;
+        Ok(to_pem("CERTIFICATE REQUEST", &subject.replace_in_request(draft.der(), &self.0)?))
     }
 
     /// The key, with the certificate that was issued for it.

@@ -9,6 +9,8 @@ const ORGANIZATION: &[u64] = &[2, 5, 4, 10];
 pub(super) const UID: &[u64] = &[1, 3, 6, 1, 4, 1, 57683, 2];
 /// The subject follows the version, serial number, algorithm, issuer and validity (RFC 5280, 4.1).
 const SUBJECT_FIELD: usize = 5;
+/// In a request it follows the version (RFC 2986, 4.1).
+const REQUEST_SUBJECT_FIELD: usize = 1;
 
 /// A user, as Kubernetes reads one from a certificate.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,9 +31,28 @@ impl Subject {
         uid: &str,
         key: &impl SigningKey,
     ) -> Result<Vec<u8>, rcgen::Error> {
-        let mut parts = split_sequence(certificate)?;
+        self.replace_field(SUBJECT_FIELD, certificate, uid, key)
+    }
+
+    /// The same for a certificate request.
+    pub(super) fn replace_in_request(
+        &self,
+        request: &[u8],
+        key: &impl SigningKey,
+    ) -> Result<Vec<u8>, rcgen::Error> {
+        self.replace_field(REQUEST_SUBJECT_FIELD, request, "", key)
+    }
+
+    fn replace_field(
+        &self,
+        field: usize,
+        signed: &[u8],
+        uid: &str,
+        key: &impl SigningKey,
+    ) -> Result<Vec<u8>, rcgen::Error> {
+        let mut parts = split_sequence(signed)?;
         let mut fields = split_sequence(&parts[0])?;
-        fields[SUBJECT_FIELD] = self.to_der(uid);
+        fields[field] = self.to_der(uid);
         parts[0] = join_sequence(&fields);
         let signature = key.sign(&parts[0])?;
         parts[2] =

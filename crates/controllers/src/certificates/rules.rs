@@ -1,10 +1,11 @@
-//! What each of Kubernetes' signer names will sign.
+//! What each signer name will sign.
 
 use std::time::Duration;
 
 use objects::meta::Meta;
 use serde_json::Value;
 
+use super::user::{LONGEST_USER_LIFETIME, USER_SIGNER, check_user};
 use super::{Applicant, Purpose, Terms};
 
 pub(super) const CLIENT: &str = "kubernetes.io/kube-apiserver-client";
@@ -38,15 +39,21 @@ pub(super) fn terms(spec: &Value, who: &Applicant) -> Result<Terms, String> {
         (NODE_CLIENT | NODE_SERVING, _) if !is_node => {
             format!("needs the subject O={NODES}, CN={NODE_PREFIX}NAME")
         }
-        (NODE_CLIENT, _) if who.has_hosts || who.has_other_names => {
+        (NODE_CLIENT | USER_SIGNER, _) if who.has_hosts || who.has_other_names => {
             "allows no alternative names".to_owned()
         }
         (NODE_SERVING, _) if !who.has_hosts || who.has_other_names => {
             "needs DNS names or IP addresses, and allows no other alternative names".to_owned()
         }
         _ => {
+            let longest = match signer {
+                USER_SIGNER => {
+                    check_user(&who.name, &who.groups).map(|()| LONGEST_USER_LIFETIME)?
+                }
+                _ => LONGEST,
+            };
             let asked = spec["expirationSeconds"].as_u64().map(Duration::from_secs);
-            let lifetime = asked.map_or(LONGEST, |asked| asked.min(LONGEST));
+            let lifetime = asked.map_or(longest, |asked| asked.min(longest));
             return Ok(Terms { purpose, enciphers_keys: asks_for(ENCIPHERMENT), lifetime });
         }
     };

@@ -21,6 +21,8 @@ pub(super) enum Task {
         pem: Vec<u8>,
         terms: Terms,
         enrolment: String,
+        /// The specs of SubjectAccessReviews, which must all allow it.
+        reviews: Vec<Value>,
     },
     Fail(String),
     Delete,
@@ -49,14 +51,15 @@ impl Action for Step {
     async fn perform(&self, api: &Api) -> Result<(), Failure> {
         let (subresource, status) = match &self.task {
             Task::Approve { review } => {
-                if !api.create(REVIEWS, json!({"spec": review})).await?.flag("/status/allowed") {
+                if !is_allowed(api, review).await? {
                     return Ok(());
                 }
                 let message = "The node may renew its own certificate";
                 ("approval", self.adding("Approved", "AutoApproved", message))
             }
-            Task::Sign { pem, terms, enrolment } => {
-                match self.signer.sign(pem, *terms, enrolment) {
+            Task::Sign { pem, terms, enrolment, reviews } => {
+                let lack = missing_right(api, reviews).await?;
+                match lack.map_or_else(|| self.signer.sign(pem, *terms, enrolment), Err) {
                     Ok(issued) => {
                         ("status", json!({"certificate": BASE64_STANDARD.encode(issued)}))
                     }
@@ -70,6 +73,25 @@ impl Action for Step {
             json!({"metadata": {"resourceVersion": self.request.version}, "status": status});
         api.patch(REQUESTS, &self.key, Some(subresource), &Patch::Merge(patch)).await.map(drop)
     }
+}
+
+async fn is_allowed(api: &Api, review: &Value) -> Result<bool, Failure> {
+    Ok(api.create(REVIEWS, json!({"spec": review})).await?.flag("/status/allowed"))
+}
+
+/// The first of these reviews that says no, in words.
+async fn missing_right(api: &Api, reviews: &[Value]) -> Result<Option<String>, Failure> {
+    for review in reviews {
+        if !is_allowed(api, review).await? {
+            let (user, right) = (review.text("/user"), &review["resourceAttributes"]);
+            let [verb, resource, name] = ["/verb", "/resource", "/name"].map(|at| right.text(at));
+            return Ok(Some(format!(
+                "{user:?} may not {verb} {resource} {name:?}, and so cannot hand that out; ask an \
+                 administrator for the right, or for the credential"
+            )));
+        }
+    }
+    Ok(None)
 }
 
 impl fmt::Display for Step {

@@ -66,6 +66,36 @@ fn a_certificate_lasts_as_long_as_asked_but_a_year_at_most() {
 }
 
 #[test]
+fn the_user_signer_signs_only_plain_names_for_a_week_at_most() {
+    const WEEK: u64 = 7 * 24 * 3600;
+    let user = |name: &str, groups: &[&str]| Applicant {
+        name: name.into(),
+        groups: groups.iter().map(|&group| group.into()).collect(),
+        ..Applicant::default()
+    };
+    for (who, asked, given) in [
+        (user("ann", &[]), Some(600), Some(600)),
+        (user("Zoë O'Neil", &["dev", "oidc:ops"]), None, Some(WEEK)),
+        (user("ann", &["dev"; 32]), Some(WEEK + 1), Some(WEEK)),
+        (user("ann", &["dev"; 33]), None, None),
+        (user("ann", &["dev", "system:masters"]), None, None),
+        (user("system:kube-scheduler", &[]), None, None),
+        (node(), None, None),
+        (user("", &["dev"]), None, None),
+        (user("ann", &[""]), None, None),
+        (user(" ann", &[]), None, None),
+        (user("a\nb", &[]), None, None),
+        (user(&"a".repeat(254), &[]), None, None),
+        (Applicant { has_hosts: true, ..user("ann", &[]) }, None, None),
+    ] {
+        let spec =
+            json!({"signerName": USER_SIGNER, "usages": CLIENT_USAGES, "expirationSeconds": asked});
+        let lifetime = rules::terms(&spec, &who).ok().map(|terms| terms.lifetime.as_secs());
+        assert_eq!(lifetime, given, "{who:?}");
+    }
+}
+
+#[test]
 fn a_request_gets_the_step_that_its_state_and_age_call_for() {
     const START: &str = "1970-01-01T00:00:00Z";
     for (condition, (field, value), hours, expected) in [
