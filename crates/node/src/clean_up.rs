@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use runtime::Container;
+use runtime::{Container, Runtime};
 
 use crate::agent::Agent;
 use crate::folder::PodFolder;
@@ -28,7 +28,7 @@ pub(crate) async fn remove_leftover(
     uid: &str,
     folder: &PodFolder,
 ) -> Result<(), Failure> {
-    stop(agent, &agent.holdings(uid).await?.1).await;
+    stop(&*agent.runtime, &agent.holdings(uid).await?.1).await;
     agent.remove_sandboxes(uid).await?;
     Ok(agent.remove_files(uid, folder).await?)
 }
@@ -44,7 +44,7 @@ pub(crate) async fn stop_everything(agent: &Agent) -> Result<(), Failure> {
     for (uid, folder) in &pods {
         results.push(save_history(agent, uid, folder).await);
     }
-    stop(agent, &agent.runtime.containers().await.unwrap_or_default()).await;
+    stop(&*agent.runtime, &agent.runtime.containers().await.unwrap_or_default()).await;
     let (sandboxes, connected) = (agent.runtime.sandboxes().await, agent.network.pods());
     let sandboxes = sandboxes.unwrap_or_default();
     let disconnected = connected.iter().map(|uid| agent.network.disconnect(uid, &sandboxes));
@@ -70,7 +70,7 @@ async fn save_history(agent: &Agent, uid: &str, folder: &PodFolder) -> Result<()
 }
 
 /// Errors are left to the removal that follows, which kills whatever is still there.
-async fn stop(agent: &Agent, containers: &[Container]) {
+pub(crate) async fn stop(runtime: &dyn Runtime, containers: &[Container]) {
     let running = containers.iter().filter(|container| container.exit.is_none());
-    join_all(running.map(|container| agent.runtime.stop_container(&container.id, GRACE))).await;
+    join_all(running.map(|container| runtime.stop_container(&container.id, GRACE))).await;
 }

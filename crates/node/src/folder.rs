@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! lock                          held by the one agent that uses the folder
+//! places.json                   where its agents have put things outside it
 //! format                        the version of all that follows
 //! runtime/                      images and containers
 //! network/cluster.json          Services, endpoints and peers, for a start with no server
@@ -17,7 +18,7 @@
 //! volumes/NAME/claim.json       the claim that had it last
 //! ```
 
-mod format;
+pub(crate) mod format;
 pub(crate) mod record;
 
 use std::fs::{self, File, Permissions, TryLockError};

@@ -15,6 +15,7 @@
 //! - `process` sets up the agent's own process, from which the built-in runtime's containers inherit.
 //! - `credential` takes up a renewed certificate, and notices that the node has been revoked.
 //! - `clean_up` stops the pods that have no worker, and `images` removes the images that none uses.
+//! - [`remains`] removes what an agent has left on the machine, for `bulkhead reset`.
 
 mod agent;
 mod api;
@@ -34,6 +35,7 @@ pub mod machine;
 pub mod network;
 pub mod pod;
 mod process;
+pub mod remains;
 mod roster;
 mod settings;
 pub mod sources;
@@ -122,6 +124,7 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
     let folder = DataFolder::open(&config.data_dir).await?;
     let settings = config.settings;
     let logs = Logs::open(&settings.log_root)?;
+    remains::places::Places::note(folder.path(), &settings);
     let runtime = engine::open(&folder.runtime(), config.shim, &settings).await?;
     let network = Network::open(&settings.network, &folder, &*runtime).await?;
     let (events, sending_events) = Recorder::new(client.clone(), config.node_name.clone());

@@ -38,6 +38,12 @@ impl Logs {
         Ok(Self { pods: make("pods")?, links: make("containers")? })
     }
 
+    /// As [`open`](Self::open), but makes nothing.
+    pub(crate) fn find(root: &Path) -> Option<Self> {
+        let pods = root.join("pods").canonicalize().ok()?;
+        Some(Self { pods, links: root.join("containers") })
+    }
+
     /// Where all the logs of a container are.
     pub fn folder(&self, pod: &Pod, container: &str) -> io::Result<PathBuf> {
         child(&self.of_pod(pod)?, container)

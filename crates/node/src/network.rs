@@ -6,6 +6,7 @@
 //! - `upkeep` puts them into the `kernel`, where they stay while no agent runs.
 //! - `attachments` connects each pod, to the bridge or through [`cni`] plugins.
 //! - `relay` lets pods reach a server that listens on loopback.
+//! - `removal` takes it all away after the agent has ended.
 
 mod attachments;
 mod callers;
@@ -19,6 +20,7 @@ pub mod frontends;
 mod kernel;
 mod program;
 mod relay;
+mod removal;
 pub mod rules;
 mod upkeep;
 
@@ -46,9 +48,11 @@ use crate::pod::Pod;
 /// Where the pods of every node find their own agent, and so their name server.
 pub const AGENT_ADDRESS: Ipv4Addr = Ipv4Addr::new(169, 254, 96, 10);
 
-const BRIDGE: &str = "bulkhead0";
-const TUNNEL: &str = "bulkhead-vx";
-const TUNNEL_PORT: u16 = 4789;
+/// The link that pods are connected to.
+pub const BRIDGE: &str = "bulkhead0";
+/// The link to nodes on other subnets, and its UDP port.
+pub const TUNNEL: &str = "bulkhead-vx";
+pub const TUNNEL_PORT: u16 = 4789;
 /// Tells our encapsulated packets from those of other VXLAN networks on the same port.
 const TUNNEL_ID: u32 = 0x62_6b_68;
 

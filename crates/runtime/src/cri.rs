@@ -29,7 +29,7 @@ use tokio::sync::RwLock;
 
 use self::client::Client;
 use self::folder::Folder;
-pub(crate) use self::folder::check_unused;
+pub(crate) use self::folder::{check_unused, socket_in_use};
 use self::images::Images;
 use self::peer::Peer;
 use crate::host::cgroup::Cgroup;

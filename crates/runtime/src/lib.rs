@@ -17,12 +17,14 @@ mod host;
 mod images;
 mod interface;
 pub mod logs;
+mod reopen;
 pub mod shim;
 mod validation;
 
 pub use builtin::Builtin;
 pub use cri::Cri;
-pub use host::preflight::preflight;
+pub use host::preflight::{OLDEST_KERNEL, check_rights, kernel_version, preflight};
 pub use host::tree::{measure_tree, remove_tree, survey_tree};
 pub use images::{architecture, registry_and_repository};
 pub use interface::*;
+pub use reopen::reopen;

@@ -27,7 +27,7 @@ use crate::backoff::Backoff;
 /// The domain of all names in the cluster.
 pub const DOMAIN: &str = "cluster.local";
 
-const PORT: u16 = 53;
+pub const PORT: u16 = 53;
 /// The largest datagram that is taken or sent.
 const LARGEST_DATAGRAM: u16 = 4096;
 /// How long a connection may take over one query and its answer.

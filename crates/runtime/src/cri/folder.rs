@@ -31,9 +31,13 @@ pub(crate) fn check_unused(parent: &Path) -> Result<()> {
     check_socket(parent, None)
 }
 
+/// The socket of the engine that may have sandboxes of this data folder.
+pub(crate) fn socket_in_use(parent: &Path) -> Result<Option<PathBuf>> {
+    record::read(&parent.join(NAME).join(SOCKET)).step("read which runtime has the pods")
+}
+
 fn check_socket(parent: &Path, own: Option<&Path>) -> Result<()> {
-    let note = parent.join(NAME).join(SOCKET);
-    let used: Option<PathBuf> = record::read(&note).step("read which runtime has the pods")?;
+    let (note, used) = (parent.join(NAME).join(SOCKET), socket_in_use(parent)?);
     let Some(other) = used.filter(|used| Some(&**used) != own) else { return Ok(()) };
     Err(Error::Unavailable(format!(
         "this node's pods may still run under another runtime: start it with --cri-endpoint {}, \

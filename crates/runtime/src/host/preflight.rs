@@ -7,7 +7,7 @@ use super::cgroup::Cgroup;
 use crate::{Error, Result};
 
 /// The first with `mount_setattr`.
-const OLDEST_KERNEL: (u32, u32) = (5, 12);
+pub const OLDEST_KERNEL: (u32, u32) = (5, 12);
 
 /// Says in one line why this process cannot run containers. Changes nothing.
 pub fn preflight() -> Result<()> {
@@ -15,7 +15,7 @@ pub fn preflight() -> Result<()> {
 }
 
 /// As [`preflight`], for a process that has another engine run them.
-pub(crate) fn check_rights() -> Result<()> {
+pub fn check_rights() -> Result<()> {
     refuse(missing_right())
 }
 
@@ -23,7 +23,8 @@ fn refuse(lack: Option<String>) -> Result<()> {
     lack.map_or(Ok(()), |lack| Err(Error::Unavailable(format!("containers need {lack}"))))
 }
 
-pub(crate) fn kernel_version() -> (u32, u32) {
+/// The first two numbers of the running kernel's release.
+pub fn kernel_version() -> (u32, u32) {
     version(&rustix::system::uname().release().to_string_lossy())
 }
 

@@ -11,7 +11,7 @@ use rtnetlink::{LinkBridge, LinkUnspec};
 
 use super::netlink::{Link, Netlink};
 use super::{hardware_address, routes, switch_on, tunnel};
-use crate::folder::LOCK;
+use crate::folder::{LOCK, absent_is_fine};
 use crate::network::{AGENT_ADDRESS, BRIDGE, Subnet, TUNNEL, gateway};
 
 const LONGEST_ALIAS: usize = 255;
@@ -19,8 +19,7 @@ const USUAL_MTU: u32 = 1500;
 
 /// Makes the bridge, or takes over the one that this or a departed agent has left.
 pub(in crate::network) async fn claim(netlink: &Netlink, data_folder: &Path) -> io::Result<()> {
-    let folder = data_folder.to_string_lossy();
-    let alias = &folder[..folder.floor_char_boundary(LONGEST_ALIAS)];
+    let alias = alias_for(data_folder);
     let new = LinkBridge::new(BRIDGE).address(hardware_address(AGENT_ADDRESS).into()).build();
     match netlink.add_link(new, &format!("the bridge {BRIDGE}")).await {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
@@ -39,6 +38,20 @@ pub(in crate::network) async fn claim(netlink: &Netlink, data_folder: &Path) -> 
         netlink.set_addresses(bridge.index, &[AGENT_ADDRESS.into()]).await?;
     }
     Ok(())
+}
+
+/// Whether the bridge names this data folder. `None` if there is no bridge.
+pub(in crate::network) async fn is_marked(
+    netlink: &Netlink,
+    data_folder: &Path,
+) -> io::Result<Option<bool>> {
+    let bridge = absent_is_fine(netlink.link(BRIDGE).await.map(Some))?;
+    Ok(bridge.map(|bridge| bridge.alias == alias_for(data_folder)))
+}
+
+fn alias_for(data_folder: &Path) -> String {
+    let folder = data_folder.to_string_lossy();
+    folder[..folder.floor_char_boundary(LONGEST_ALIAS)].to_owned()
 }
 
 async fn is_in_use(netlink: &Netlink, bridge: &Link) -> io::Result<bool> {
