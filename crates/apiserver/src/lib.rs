@@ -62,5 +62,5 @@ pub use peers::Sharing;
 pub use reply::Body;
 pub use server::{Config, Error, Server};
 pub use storage::{FeedError, HistoryLimits, backup};
-pub use transport::Local;
+pub use transport::{Local, ServingCertificate};
 pub use webhooks::ELECTION_ACCOUNT;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use authority::{Authority, Credential, Keeper, Peer};
+use authority::{Authority, Keeper, Peer};
 use serde_json::Value;
 use store::Store;
 use tokio::net::TcpListener;
@@ -23,7 +23,7 @@ use crate::flow::{Flow, Shares};
 use crate::metrics::Metrics;
 use crate::peers::{self, Sharing};
 use crate::storage::{FeedError, HistoryLimits, Storage};
-use crate::transport::{self, Local};
+use crate::transport::{self, Local, ServingCertificate};
 use crate::tunnel::Tunnels;
 use crate::usage::Reports;
 use crate::{bootstrap, upkeep};
@@ -206,7 +206,11 @@ impl Server {
     }
 
     /// Serves on `listener`, under the certificate `serving`, until the server stops.
-    pub fn listen(&self, listener: TcpListener, serving: &Credential) -> Result<(), Error> {
+    pub fn listen(
+        &self,
+        listener: TcpListener,
+        serving: Arc<ServingCertificate>,
+    ) -> Result<(), Error> {
         let tls = transport::tls_config(self.shared.authority.ca_pem(), serving)
             .map_err(|error| Error::Tls(error.to_string()))?;
         self.shared.tasks.spawn(transport::listen(Arc::clone(&self.shared), listener, tls));

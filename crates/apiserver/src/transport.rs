@@ -8,5 +8,6 @@ mod verifier;
 
 pub(crate) use self::listener::listen;
 pub use self::local::Local;
+pub use self::tls::ServingCertificate;
 pub(crate) use self::tls::{kubelet_config, peer_config, tls_config};
 pub(crate) use self::verifier::{Shown, judging};

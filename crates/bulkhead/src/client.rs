@@ -51,6 +51,8 @@ pub(crate) struct Client {
     /// The context's namespace, or `default`.
     #[allow(dead_code, reason = "the commands that use it follow")]
     pub(crate) namespace: String,
+    /// How the server is reached and trusted.
+    pub(crate) config: kube::Config,
     format: Format,
 }
 
@@ -62,8 +64,8 @@ impl Options {
             let config = config::find(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
             let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
             let namespace = config.default_namespace.clone();
-            let api = Api::new(config::client(config)?);
-            command(&Client { api, server, namespace, format: self.output }).await
+            let api = Api::new(config::client(config.clone())?);
+            command(&Client { api, server, namespace, config, format: self.output }).await
         })
     }
 }

@@ -39,7 +39,7 @@ pub(crate) struct Arguments {
     #[arg(long, env = "BULKHEAD_TOKEN", hide_env_values = true)]
     token: Option<String>,
     /// The folder of the node's key, images and containers
-    #[arg(long, value_name = "FOLDER", default_value = "/var/lib/bulkhead-node")]
+    #[arg(long, value_name = "FOLDER", default_value = crate::usual_folders::NODE)]
     data_dir: PathBuf,
     /// Spend the token for a stock kubelet: write its files, print how to start it, and exit
     #[arg(long)]
@@ -87,7 +87,7 @@ pub(crate) fn run(arguments: Arguments, log: LevelFilter) -> Result<()> {
     })
 }
 
-fn parse_server(text: &str) -> Result<String, &'static str> {
+pub(crate) fn parse_server(text: &str) -> Result<String, &'static str> {
     let uri = text.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("https"));
     let uri = uri.filter(|uri| uri.path() == "/" && uri.query().is_none());
     let authority = uri.as_ref().and_then(Uri::authority).filter(|it| {

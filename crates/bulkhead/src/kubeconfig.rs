@@ -1,5 +1,7 @@
 //! Kubeconfig files that stand alone: the certificates are embedded.
 
+pub(crate) mod issue;
+
 use std::path::Path;
 use std::{fs, io};
 
@@ -34,7 +36,7 @@ impl Kubeconfig {
         }
     }
 
-    fn parse(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
         let document = codec::decode(bytes, Format::Yaml).ok()?.value;
         let embedded = |pointer| {
             String::from_utf8(BASE64_STANDARD.decode(document.at(pointer).as_str()?).ok()?).ok()

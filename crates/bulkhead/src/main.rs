@@ -12,6 +12,7 @@
 //! - [`access`] has a cluster explain its decisions, and [`reach`] says what a lost node exposes.
 //! - [`scope`] suggests NodeScopes, from manifests or from an audit log.
 //! - [`backup`], [`restore`] and [`keys`] look after what a cluster has stored.
+//! - [`doctor`] checks a machine, and [`reset`] clears one.
 //! - [`configuration`] takes flags from a file and the environment; [`completions`] lists them.
 //! - All that people read goes through [`terminal`], the lines of [`logging`] included.
 
@@ -22,6 +23,7 @@ mod backup;
 mod client;
 mod completions;
 mod configuration;
+mod doctor;
 mod enrolment;
 mod etcd;
 mod example;
@@ -33,6 +35,7 @@ mod kubeconfig;
 mod logging;
 mod manifests;
 mod reach;
+mod reset;
 mod restore;
 mod revoke;
 mod scope;
@@ -41,6 +44,7 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 mod up;
+mod usual_folders;
 
 use std::process::ExitCode;
 
@@ -120,6 +124,15 @@ enum Command {
     /// Rotate and show the keys that seal Secrets
     #[command(after_help = keys::AFTER_HELP)]
     Keys(keys::Arguments),
+    /// Issue a short-lived credential for a named user
+    #[command(after_help = kubeconfig::issue::AFTER_HELP)]
+    Kubeconfig(kubeconfig::issue::Arguments),
+    /// Check this machine, and say how to mend what is wrong
+    #[command(after_help = doctor::AFTER_HELP)]
+    Doctor(doctor::Arguments),
+    /// Remove what Bulkhead has made on this machine, after asking
+    #[command(after_help = reset::AFTER_HELP)]
+    Reset(reset::Arguments),
     /// Print the script with which a shell completes commands and flags
     #[command(after_help = completions::AFTER_HELP)]
     Completions(completions::Arguments),
@@ -165,6 +178,9 @@ fn run() -> ExitCode {
         Command::Backup(arguments) => backup::run(&arguments),
         Command::Restore(arguments) => restore::run(&arguments),
         Command::Keys(arguments) => keys::run(&arguments),
+        Command::Kubeconfig(arguments) => kubeconfig::issue::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
+        Command::Reset(arguments) => reset::run(&arguments, log),
         Command::Completions(arguments) => completions::run(&arguments).map(|()| Outcome::Yes),
         Command::Agent(arguments) => return agent::run(arguments, log),
         Command::Example(arguments) => example::run(&arguments).map(|()| Outcome::Yes),

@@ -3,6 +3,7 @@
 //! Whatever can be refused is tried before anything is written: the [`arguments`], the
 //! [`manifests`], the port in [`endpoint`], and the data [`folder`]. Then come the server, the
 //! [`controllers`] and the agent of the [`local_node`], and the [`report`] follows them up.
+//! [`renewal`] keeps the certificates fresh from then on.
 
 mod access;
 mod advertised;
@@ -13,6 +14,7 @@ mod folder;
 mod local_node;
 mod location;
 mod manifests;
+mod renewal;
 mod report;
 mod restart;
 mod sharing;
@@ -30,12 +32,13 @@ use rustix::process::{
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
-pub(crate) use self::arguments::{AFTER_HELP, Arguments, parse_node_name};
+pub(crate) use self::arguments::{AFTER_HELP, Arguments, parse_address, parse_node_name};
 use self::controllers::Controllers;
 use self::endpoint::Endpoint;
 pub(crate) use self::folder::{DataFolder, refuse_strangers};
 pub(crate) use self::location::Location;
 use self::manifests::Manifests;
+use self::renewal::Renewal;
 use self::report::{LocalNode, Report};
 pub(crate) use self::restart::RestartPause;
 use crate::agent::supervisor::Supervisor;
@@ -100,10 +103,12 @@ async fn up(arguments: &Arguments, manifests: Manifests, log: LevelFilter) -> Re
         tokio::spawn(compactor.run());
     }
     let pending = server.wait_for("controllers");
-    server.listen(listener, &endpoint.serving_certificate(&authority, &arguments.tls_san)?)?;
+    let admin = folder.admin_kubeconfig();
+    let renewal = Renewal::begin(&authority, &endpoint, &arguments.tls_san, &admin)?;
+    server.listen(listener, renewal.serving())?;
+    tokio::spawn(renewal.keep_fresh(Timestamp::now, renewal::INTERVAL));
     let api = Api::new(kube::Client::new(server.connect_as_server(), "default"));
 
-    endpoint.admit_administrator(&authority, &folder.admin_kubeconfig())?;
     let controllers =
         Controllers::start(wanted, candidate, &server, &api, &authority, arguments).await?;
     let agent = (!arguments.no_node).then(|| agent::Arguments {
@@ -119,7 +124,7 @@ async fn up(arguments: &Arguments, manifests: Manifests, log: LevelFilter) -> Re
         tokio::spawn(join::renewal::keep_fresh(agent.kubeconfig.clone()));
     }
     pending.done();
-    let kubeconfig = folder.admin_kubeconfig().display().to_string();
+    let kubeconfig = admin.display().to_string();
     terminal::say(format_args!("export KUBECONFIG={}", terminal::shell_word(&kubeconfig)));
 
     let started = Timestamp::now();

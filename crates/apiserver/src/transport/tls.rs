@@ -3,25 +3,58 @@
 use std::sync::Arc;
 
 use authority::Credential;
+use parking_lot::RwLock;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tower::BoxError;
 
 use super::{Shown, judging};
+use crate::Error;
+
+/// The certificate that a server shows in each new handshake.
+#[derive(Debug)]
+pub struct ServingCertificate(RwLock<Arc<CertifiedKey>>);
+
+impl ServingCertificate {
+    pub fn new(credential: &Credential) -> Result<Arc<Self>, Error> {
+        Ok(Arc::new(Self(RwLock::new(certified(credential)?))))
+    }
+
+    /// Connections that are open go on. After an error the old certificate is still shown.
+    pub fn replace(&self, credential: &Credential) -> Result<(), Error> {
+        *self.0.write() = certified(credential)?;
+        Ok(())
+    }
+}
+
+impl ResolvesServerCert for ServingCertificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(Arc::clone(&self.0.read()))
+    }
+}
+
+fn certified(credential: &Credential) -> Result<Arc<CertifiedKey>, Error> {
+    let paired = decode(credential)
+        .and_then(|(chain, key)| Ok(CertifiedKey::from_der(chain, key, &provider())?));
+    paired.map(Arc::new).map_err(|error| Error::Tls(error.to_string()))
+}
 
 /// A client may show a certificate from the cluster's CA, or none.
-pub(crate) fn tls_config(ca_pem: &str, serving: &Credential) -> Result<ServerConfig, BoxError> {
+pub(crate) fn tls_config(
+    ca_pem: &str,
+    serving: Arc<ServingCertificate>,
+) -> Result<ServerConfig, BoxError> {
     let clients = WebPkiClientVerifier::builder_with_provider(roots(ca_pem)?.into(), provider())
         .allow_unauthenticated()
         .build()?;
-    let (chain, key) = decode(serving)?;
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(clients)
-        .with_single_cert(chain, key)?;
+        .with_cert_resolver(serving);
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(config)
 }

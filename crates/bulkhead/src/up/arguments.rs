@@ -115,7 +115,7 @@ fn parse_history(text: &str) -> Result<Duration, &'static str> {
     age.map(SignedDuration::unsigned_abs).ok_or("give a time from 10ms to 24h, such as 30s or 5m")
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+pub(crate) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     let loopback = text.strip_prefix("localhost:").map(|port| format!("127.0.0.1:{port}"));
     let address = loopback.as_deref().unwrap_or(text).parse();
     address

@@ -15,8 +15,8 @@ use super::advertised::{self, Advertised};
 use super::arguments::host_name;
 use crate::kubeconfig::Kubeconfig;
 
-/// Each start writes new client certificates. Copies of earlier ones stay good for this long.
-const CLIENT_LIFETIME: Duration = Duration::from_hours(365 * 24);
+/// Copies of earlier administrators' kubeconfigs stay good for this long.
+pub(super) const CLIENT_LIFETIME: Duration = Duration::from_hours(365 * 24);
 
 /// All nodes reconnect at once after a restart.
 const BACKLOG: u32 = 4096;
@@ -33,6 +33,7 @@ const STANDARD_NAMES: [&str; 8] = [
     "kubernetes.default.svc.cluster.local",
 ];
 
+#[derive(Clone)]
 pub(super) struct Endpoint {
     /// With its real port.
     bound: SocketAddr,

@@ -1,9 +1,8 @@
 //! The flags that say where a cluster's state is, which `up` and `restore` share.
 
-use std::env;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use authority::Keeper;
 
 #[derive(clap::Args)]
@@ -21,15 +20,7 @@ pub(crate) struct Location {
 
 impl Location {
     pub(crate) fn data_dir(&self) -> Result<PathBuf> {
-        if let Some(chosen) = &self.data_dir {
-            return Ok(chosen.clone());
-        }
-        if rustix::process::geteuid().is_root() {
-            return Ok("/var/lib/bulkhead".into());
-        }
-        let xdg = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let shared = xdg.or_else(|| Some(env::home_dir()?.join(".local/share")));
-        Ok(shared.context("this user has no home folder; give --data-dir")?.join("bulkhead"))
+        self.data_dir.clone().map_or_else(crate::usual_folders::own, Ok)
     }
 
     /// Each place that is named must work, even one that is not needed until the next rotation.

@@ -13,6 +13,7 @@ mod containment;
 mod controller_accounts;
 mod controllers;
 mod credentials;
+mod doctor;
 mod durability;
 mod example;
 mod fixtures;
@@ -32,6 +33,7 @@ mod ordinary_user;
 mod packaging;
 mod pods;
 mod reach;
+mod reset;
 mod revocation;
 mod secrets;
 mod several_machines;
@@ -40,6 +42,7 @@ mod suggest;
 mod top;
 mod transport;
 mod units;
+mod user_credentials;
 mod webhooks;
 
 /// The binary under test.
