@@ -76,6 +76,8 @@ pub(crate) fn check(call: &Call, old: Option<&Value>, new: &Value) -> Result<()>
     protections::check_pod_security(call, old, new)?;
     if call.subresource().is_none() {
         check_whole(call, old, new)?;
+    } else if call.subresource().is_some_and(|it| it.name == "ephemeralcontainers") {
+        call.warnings.extend(not_acted_on::warnings(call.served(), new));
     }
     Ok(())
 }

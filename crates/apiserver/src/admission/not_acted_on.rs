@@ -1,5 +1,7 @@
 //! Warnings for what is stored but has no effect. docs/compatibility.md lists the same.
 
+use std::net::Ipv4Addr;
+
 use objects::meta::Meta;
 use objects::pod;
 use serde_json::Value;
@@ -28,9 +30,6 @@ const KINDS: &[(&str, &[&str], &str)] = &[
     ),
 ];
 
-/// Fields of a container that the agent passes over.
-const CONTAINER_FIELDS: &[&str] = &["resizePolicy"];
-
 pub(super) fn warnings(served: &Served, object: &Value) -> Vec<String> {
     let kinds = KINDS.iter().filter(|(group, resources, _)| {
         served.group == *group && resources.contains(&&*served.plural)
@@ -49,25 +48,59 @@ pub(super) fn warnings(served: &Served, object: &Value) -> Vec<String> {
         ("apps" | "batch", _) | ("", "replicationcontrollers") => object.at("/spec/template"),
         _ => return warnings,
     };
-    let fields = passed_over(pod);
-    if !fields.is_empty() {
-        warnings.push(format!(
-            "Bulkhead's agent does not act on these fields of the pod: {}",
-            fields.join(", ")
-        ));
-    }
+    warnings.extend(of_pod(pod));
     warnings
 }
 
 fn of_service(service: &Value) -> impl Iterator<Item = String> {
-    let external = "Bulkhead does not act on externalIPs: use a NodePort or a hostPort";
-    let balanced = "Bulkhead has no load balancer: this Service is reached by its node ports";
-    let is_balanced = service.text("/spec/type") == "LoadBalancer";
-    let found = [(service.has("/spec/externalIPs"), external), (is_balanced, balanced)];
-    found.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned())
+    let is_hinted = |key| service.annotation(key).is_some_and(|it| it.eq_ignore_ascii_case("auto"));
+    let hints =
+        ["service.kubernetes.io/topology-mode", "service.kubernetes.io/topology-aware-hints"];
+    those_that_apply([
+        (
+            service.has("/spec/externalIPs"),
+            "Bulkhead does not act on externalIPs: use a NodePort or a hostPort",
+        ),
+        (
+            service.text("/spec/type") == "LoadBalancer",
+            "Bulkhead has no load balancer: this Service is reached by its node ports",
+        ),
+        (
+            service.has("/spec/trafficDistribution") || hints.into_iter().any(is_hinted),
+            "Bulkhead does not act on trafficDistribution or topology hints: near endpoints are \
+             not preferred",
+        ),
+    ])
 }
 
-fn passed_over(pod: &Value) -> Vec<&'static str> {
-    let is_set = |field: &&str| pod::containers(pod).any(|container| !container[*field].is_null());
-    CONTAINER_FIELDS.iter().copied().filter(is_set).collect()
+fn of_pod(pod: &Value) -> impl Iterator<Item = String> {
+    // On the host's network the program binds its own port, at any address.
+    let has_dead_port = !pod.flag("/spec/hostNetwork")
+        && pod::containers(pod).flat_map(|it| it.items("/ports")).any(is_unreachable);
+    those_that_apply([
+        (
+            pod::containers(pod).any(|container| container.has("/resizePolicy")),
+            "Bulkhead's agent does not act on these fields of the pod: resizePolicy",
+        ),
+        (
+            pod.has("/spec/ephemeralContainers"),
+            "Bulkhead's agent does not run ephemeral containers",
+        ),
+        (
+            has_dead_port,
+            "Bulkhead's agent opens no hostPort at a hostIP that is loopback or not IPv4: give \
+             another of the node's addresses, or use hostNetwork",
+        ),
+    ])
+}
+
+fn is_unreachable(port: &Value) -> bool {
+    let is_served = |text: &str| text.parse().is_ok_and(|it: Ipv4Addr| !it.is_loopback());
+    port.has("/hostPort") && port["hostIP"].as_str().is_some_and(|address| !is_served(address))
+}
+
+fn those_that_apply<const N: usize>(
+    all: [(bool, &'static str); N],
+) -> impl Iterator<Item = String> {
+    all.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned())
 }

@@ -3,6 +3,7 @@
 mod differential;
 mod helm;
 mod kubectl;
+mod not_acted_on;
 mod stock_components;
 
 use testkit::cluster::Cluster;
