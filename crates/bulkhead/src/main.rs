@@ -29,6 +29,7 @@ mod keys;
 mod kubeconfig;
 mod logging;
 mod manifests;
+mod period;
 mod reach;
 mod restore;
 mod revoke;

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use gate::Retention;
-use jiff::SignedDuration;
+
+use crate::period;
 
 /// More than kube-apiserver keeps, so that its own compactions come first.
 const DEFAULT_AGE: Duration = Duration::from_secs(15 * 60);
@@ -41,8 +42,9 @@ impl Flags {
             }
             (None | Some(Mode::Periodic), Some(text)) => {
                 let hours = text.parse::<u32>().map(|hours| Duration::from_hours(hours.into()));
-                let wrong = |advice| anyhow!("--auto-compaction-retention {text:?}: {advice}");
-                (Some(hours.or_else(|_| time(text)).map_err(wrong)?), None)
+                let advice = "give a time such as 30s, 5m or 1h30m";
+                let wrong = || format!("--auto-compaction-retention {text:?}: {advice}");
+                (Some(hours.ok().or(period::within(text, ..)).with_context(wrong)?), None)
             }
         };
         Ok(Retention {
@@ -50,12 +52,6 @@ impl Flags {
             revisions: revisions.filter(|count| *count > 0),
         })
     }
-}
-
-/// A time as etcd's flags take it.
-pub(super) fn time(text: &str) -> Result<Duration, &'static str> {
-    let time = text.parse::<SignedDuration>().ok().and_then(|time| time.try_into().ok());
-    time.ok_or("give a time such as 30s, 5m or 1h30m")
 }
 
 #[cfg(test)]

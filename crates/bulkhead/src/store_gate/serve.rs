@@ -12,7 +12,7 @@ use tracing::level_filters::LevelFilter;
 use super::retention;
 use crate::client::Outcome;
 use crate::up::{Signals, refuse_strangers, serve_secrets};
-use crate::{etcd, logging, terminal};
+use crate::{etcd, logging, period, terminal};
 
 const DEFAULT_QUOTA_BYTES: u64 = 2 << 30;
 
@@ -166,5 +166,5 @@ impl Arguments {
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
     let allowed = Duration::from_millis(100)..=Duration::from_hours(24);
-    Some(retention::time(text)?).filter(|time| allowed.contains(time)).ok_or("give 100ms to 24h")
+    period::within(text, allowed).ok_or("give a time from 100ms to 24h, such as 30s or 5m")
 }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::Ipv4Net;
-use jiff::SignedDuration;
 use objects::{names, ranges};
 
 pub(crate) const AFTER_HELP: &str = "\
@@ -105,9 +104,8 @@ pub(super) fn parse_host(text: &str) -> Result<String, &'static str> {
 }
 
 fn parse_history(text: &str) -> Result<Duration, &'static str> {
-    let allowed = SignedDuration::from_millis(10)..=SignedDuration::from_hours(24);
-    let age = text.parse().ok().filter(|age| allowed.contains(age));
-    age.map(SignedDuration::unsigned_abs).ok_or("give a time from 10ms to 24h, such as 30s or 5m")
+    let allowed = Duration::from_millis(10)..=Duration::from_hours(24);
+    crate::period::within(text, allowed).ok_or("give a time from 10ms to 24h, such as 30s or 5m")
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {

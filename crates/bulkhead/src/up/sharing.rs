@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use apiserver::Sharing;
-use jiff::SignedDuration;
 use store::Etcd;
 use store::etcd::Compactor;
 
 use super::endpoint::Endpoint;
+use crate::period;
 
 #[derive(clap::Args)]
 #[group(id = "sharing")]
@@ -39,9 +39,7 @@ impl Arguments {
 }
 
 fn parse_interval(text: &str) -> Result<Duration, &'static str> {
-    let parsed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
-    let interval = parsed.and_then(|interval| Duration::try_from(interval).ok());
-    interval
+    period::within(text, ..)
         .filter(|interval| interval.is_zero() || interval.as_secs() >= 1)
         .ok_or("give a second or more, such as 30s, 5m or 1h, or 0")
 }
