@@ -49,7 +49,6 @@ pub(crate) struct Client {
     /// The server's address, as the kubeconfig gives it.
     pub(crate) server: String,
     /// The context's namespace, or `default`.
-    #[allow(dead_code, reason = "the commands that use it follow")]
     pub(crate) namespace: String,
     format: Format,
 }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use objects::meta::Meta;
-use policy::{Condition, Identity, Objects, Permit, Request, Resource};
+use policy::{Condition, Identity, NoObjects, Permit, Request, Resource};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -102,17 +102,4 @@ fn request(asked: &Value) -> Request {
     let target = Resource::new(asked.text("/resource/group"), asked.text("/resource/resource"));
     let target = Resource { subresource: subresource.to_owned(), ..target };
     Request::new(verb, target.within(asked.text("/namespace")).named(name))
-}
-
-/// Only the conditions on nodes and controllers look at other objects.
-struct NoObjects;
-
-impl Objects for NoObjects {
-    fn get(&self, _: &str, _: &str, _: &str, _: &str) -> Option<Value> {
-        None
-    }
-
-    fn all(&self, _: &str, _: &str) -> Vec<Value> {
-        Vec::new()
-    }
 }

@@ -27,7 +27,7 @@ use self::document::Document;
 use self::turns::Turns;
 pub use self::view::Roster;
 use self::view::View;
-pub(crate) use self::view::{faults_of_scope, scope_kind};
+pub(crate) use self::view::faults_of_scope;
 pub(crate) use self::watches::WATCHED;
 use crate::Mode;
 

@@ -24,3 +24,23 @@ pub fn rules<'a>(role: &Value, all: impl IntoIterator<Item = &'a Value>) -> Vec<
     }
     rules
 }
+
+/// Adds to ClusterRoles that no cluster has stored what their controller would in the end, since
+/// one aggregated role may select another. The rules that they came with stay.
+pub fn complete<'a>(all: impl IntoIterator<Item = &'a mut Value>) {
+    let (mut all, mut has_grown) = (Vec::from_iter(all), true);
+    while std::mem::take(&mut has_grown) {
+        for index in 0..all.len() {
+            if !all[index].has("/aggregationRule") {
+                continue;
+            }
+            let own = all[index].items("/rules");
+            let mut more = rules(all[index], all.iter().map(|role| &**role));
+            more.retain(|rule| !own.contains(rule));
+            if !more.is_empty() {
+                let grown = [own, &more].concat();
+                (all[index]["rules"], has_grown) = (grown.into(), true);
+            }
+        }
+    }
+}

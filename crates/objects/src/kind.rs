@@ -107,11 +107,11 @@ pub struct View {
 
 /// What a preparation hook knows about the write.
 #[derive(Clone, Copy)]
-pub struct Write<'a> {
+pub(crate) struct Write<'a> {
     /// The stored object, unless this is a create.
-    pub old: Option<&'a Value>,
+    pub(crate) old: Option<&'a Value>,
     /// The time of the request.
-    pub now: Timestamp,
+    pub(crate) now: Timestamp,
 }
 
 type Defaults = Arc<dyn Fn(&mut Value) + Send + Sync>;
@@ -145,7 +145,7 @@ pub struct SelectableField {
 
 impl SelectableField {
     /// A field that `reader` computes.
-    pub fn new(
+    pub(crate) fn new(
         label: &str,
         reader: impl Fn(&Value) -> Cow<'_, str> + Send + Sync + 'static,
     ) -> Self {
@@ -153,7 +153,7 @@ impl SelectableField {
     }
 
     /// The string, number or boolean at a JSON pointer, which reads as `absent` when there is none.
-    pub fn at(label: &str, pointer: String, absent: &'static str) -> Self {
+    pub(crate) fn at(label: &str, pointer: String, absent: &'static str) -> Self {
         Self::new(label, move |object| match object.at(&pointer) {
             Value::String(text) => text.into(),
             scalar @ (Value::Bool(_) | Value::Number(_)) => scalar.to_string().into(),
@@ -169,11 +169,17 @@ impl SelectableField {
 
 impl Kind {
     /// The verbs of an ordinary stored kind.
-    pub const ALL_VERBS: &'static [&'static str] =
+    pub(crate) const ALL_VERBS: &'static [&'static str] =
         &["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
 
     /// An ordinary stored, namespaced kind with no hooks.
-    pub fn new(group: &str, version: &str, kind: &str, plural: &str, schema: Schema) -> Self {
+    pub(crate) fn new(
+        group: &str,
+        version: &str,
+        kind: &str,
+        plural: &str,
+        schema: Schema,
+    ) -> Self {
         Self {
             group: group.to_owned(),
             version: version.to_owned(),
@@ -230,13 +236,16 @@ impl Kind {
     }
 
     /// Sets the hook that fills in absent fields.
-    pub fn with_defaults(mut self, hook: impl Fn(&mut Value) + Send + Sync + 'static) -> Self {
+    pub(crate) fn with_defaults(
+        mut self,
+        hook: impl Fn(&mut Value) + Send + Sync + 'static,
+    ) -> Self {
         self.hooks.defaults = Some(Arc::new(hook));
         self
     }
 
     /// Sets the hook that settles what the client does not decide, on a create or a plain update.
-    pub fn with_preparation(
+    pub(crate) fn with_preparation(
         mut self,
         hook: impl Fn(&mut Value, Write) + Send + Sync + 'static,
     ) -> Self {
@@ -245,7 +254,7 @@ impl Kind {
     }
 
     /// Sets the hook that checks a create, or a plain update against the old object.
-    pub fn with_validation(
+    pub(crate) fn with_validation(
         mut self,
         hook: impl Fn(Field, Option<&Value>) + Send + Sync + 'static,
     ) -> Self {
@@ -254,7 +263,7 @@ impl Kind {
     }
 
     /// Sets the hook that finds what is valid but probably not meant.
-    pub fn with_warnings(
+    pub(crate) fn with_warnings(
         mut self,
         hook: impl Fn(&Value, &mut Vec<String>) + Send + Sync + 'static,
     ) -> Self {
@@ -263,7 +272,7 @@ impl Kind {
     }
 
     /// Adds a subresource.
-    pub fn with_subresource(mut self, subresource: Subresource) -> Self {
+    pub(crate) fn with_subresource(mut self, subresource: Subresource) -> Self {
         self.subresources.push(subresource);
         self
     }

@@ -15,7 +15,7 @@ mod event;
 mod lease;
 mod network;
 mod node_network;
-mod node_scope;
+pub(crate) mod node_scope;
 mod pod;
 mod rbac;
 pub(crate) mod resources;

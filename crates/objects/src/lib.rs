@@ -9,7 +9,7 @@
 //!
 //! 1. [`codec`], or [`patch`] and [`managed`]: bytes become a document, within [`limits`].
 //! 2. [`schema`]: it gets the shape of its kind.
-//! 3. The kind's defaults, preparation and validation. Rules are written with [`validation`] and
+//! 3. The kind's defaults, preparation and validation. Rules are written with `validation` and
 //!    [`names`], and fail as [`field_error`]s.
 //! 4. [`admission`]: what its namespace forbids.
 //!
@@ -42,6 +42,7 @@ pub mod schedule;
 pub mod schema;
 pub mod selector;
 pub mod table;
+pub mod token_secret;
 pub mod usage;
-pub mod validation;
+mod validation;
 pub mod volumes;

@@ -11,7 +11,7 @@ pub const MAX_DEPTH: usize = 100;
 /// The most values in one request body, counting scalars, lists and maps.
 pub const MAX_VALUES: usize = 200_000;
 /// The most values that YAML anchors and aliases, or a JSON patch, may copy.
-pub const MAX_COPIED_VALUES: usize = 100_000;
+pub(crate) const MAX_COPIED_VALUES: usize = 100_000;
 /// The most bytes of keys and strings in those copies.
 pub const MAX_COPIED_BYTES: usize = 3 << 20;
 

@@ -36,7 +36,7 @@ pub fn dns_label(text: &str) -> Verdict {
 }
 
 /// An RFC 1035 label, which starts with a letter: the names of Services.
-pub fn dns_1035_label(text: &str) -> Verdict {
+pub(crate) fn dns_1035_label(text: &str) -> Verdict {
     dns_label(text)?;
     ensure(text.starts_with(|first: char| first.is_ascii_lowercase()), "must start with a letter")
 }
@@ -57,7 +57,7 @@ pub fn node_name(text: &str) -> Verdict {
 }
 
 /// A subdomain whose labels may hold `_`, as resolvers accept in search lists.
-pub fn dns_search_domain(text: &str) -> Verdict {
+pub(crate) fn dns_search_domain(text: &str) -> Verdict {
     let is_label = |label: &str| {
         is_word(label.strip_prefix('_').unwrap_or(label), is_lower_alphanumeric, b"-_")
     };
@@ -67,7 +67,7 @@ pub fn dns_search_domain(text: &str) -> Verdict {
 }
 
 /// A domain name of two labels or more, with or without the final dot.
-pub fn fully_qualified_domain(text: &str) -> Verdict {
+pub(crate) fn fully_qualified_domain(text: &str) -> Verdict {
     let domain = text.strip_suffix('.').unwrap_or(text);
     dns_subdomain(domain)?;
     ensure(domain.contains('.'), "must be a domain name with at least one '.'")?;
@@ -92,12 +92,12 @@ pub fn qualified_name(text: &str) -> Verdict {
 }
 
 /// A qualified name whose prefix may have capitals: the keys of annotations.
-pub fn annotation_key(text: &str) -> Verdict {
+pub(crate) fn annotation_key(text: &str) -> Verdict {
     qualified_name(text).or_else(|_| qualified_name(&text.to_ascii_lowercase()))
 }
 
 /// A path under a domain, such as `example.com/controller`.
-pub fn domain_prefixed_path(text: &str) -> Verdict {
+pub(crate) fn domain_prefixed_path(text: &str) -> Verdict {
     const RULE: &str = "must be a domain and a path, such as example.com/name";
     let (domain, path) = text.split_once('/').ok_or(RULE)?;
     let in_path = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~%!$&'()*+,;=:".contains(&byte);
@@ -140,7 +140,7 @@ pub fn variable_name(text: &str) -> Verdict {
 }
 
 /// An IANA service name: the name of a container's port.
-pub fn port_name(text: &str) -> Verdict {
+pub(crate) fn port_name(text: &str) -> Verdict {
     ensure(text.len() <= 15, "must have at most 15 characters")?;
     dns_label(text)?;
     ensure(!text.contains("--"), "must not have two '-' in a row")?;
@@ -148,13 +148,13 @@ pub fn port_name(text: &str) -> Verdict {
 }
 
 /// The name of an HTTP header.
-pub fn header_name(text: &str) -> Verdict {
+pub(crate) fn header_name(text: &str) -> Verdict {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
     ensure(!text.is_empty() && text.bytes().all(allowed), "must be letters, digits and '-'")
 }
 
 /// The name of a kernel parameter, with `.` or `/` between its parts.
-pub fn sysctl_name(text: &str) -> Verdict {
+pub(crate) fn sysctl_name(text: &str) -> Verdict {
     ensure(text.len() <= 253, "must have at most 253 characters")?;
     ensure(
         text.split(['.', '/']).all(|part| is_word(part, is_lower_alphanumeric, b"-_")),
@@ -163,29 +163,29 @@ pub fn sysctl_name(text: &str) -> Verdict {
 }
 
 /// A file path that never steps up.
-pub fn path_without_backsteps(text: &str) -> Verdict {
+pub(crate) fn path_without_backsteps(text: &str) -> Verdict {
     ensure(text.split('/').all(|step| step != ".."), "must not have a '..' step")
 }
 
 /// A file path that stays inside the folder that it is joined to.
-pub fn descending_path(text: &str) -> Verdict {
+pub(crate) fn descending_path(text: &str) -> Verdict {
     ensure(!text.starts_with('/'), "must be a relative path")?;
     path_without_backsteps(text)
 }
 
 /// The path of a file in a volume, where names that start with `..` are the node's own.
-pub fn volume_file_path(text: &str) -> Verdict {
+pub(crate) fn volume_file_path(text: &str) -> Verdict {
     descending_path(text)?;
     ensure(!text.starts_with(".."), "must not start with '..'")
 }
 
 /// An IPv4 or IPv6 address.
-pub fn ip_address(text: &str) -> Verdict {
+pub(crate) fn ip_address(text: &str) -> Verdict {
     ensure(parse_ip(text).is_some(), "must be an IP address, such as 10.0.0.1 or 2001:db8::1")
 }
 
 /// An address range in CIDR notation.
-pub fn ip_range(text: &str) -> Verdict {
+pub(crate) fn ip_range(text: &str) -> Verdict {
     ensure(
         text.parse::<ipnet::IpNet>().is_ok(),
         "must be an address range, such as 10.0.0.0/24 or 2001:db8::/64",

@@ -1,11 +1,15 @@
-//! The mark of a node-scoped pod, and whom a NodeScope names.
+//! The mark of a node-scoped pod, and NodeScopes as they are read away from a server.
 //!
 //! The mark is an annotation that the server alone writes, once, as the pod is created. Owner
 //! references cannot stand in for it: they change with adoption and orphaning, and with any edit.
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 
 use crate::edit::Edit;
+use crate::field_error::FieldError;
+use crate::kind::Kind;
 use crate::meta::Meta;
 
 /// The resource of NodeScopes, in [`OWN_GROUP`](crate::kind::OWN_GROUP).
@@ -46,4 +50,16 @@ fn set_mark(pod: &mut Value, is_marked: bool) {
 pub fn accounts(scope: &Value) -> impl Iterator<Item = (&str, &str)> {
     let accounts = scope.items("/spec/serviceAccounts").iter();
     accounts.map(|account| (account.text("/namespace"), account.text("/name")))
+}
+
+/// The row of NodeScopes.
+pub fn kind() -> &'static Kind {
+    static KIND: LazyLock<Kind> = LazyLock::new(crate::kinds::node_scope::kind);
+    &KIND
+}
+
+/// Gives a new NodeScope its defaults, and says what a server would refuse it for.
+pub fn faults(scope: &mut Value) -> Vec<FieldError> {
+    kind().apply_defaults(scope);
+    kind().validate(scope, None, None)
 }

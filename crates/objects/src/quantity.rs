@@ -89,11 +89,6 @@ impl Quantity {
         self.nanos == 0
     }
 
-    /// Whether the amount is below zero.
-    pub fn is_negative(self) -> bool {
-        self.nanos < 0
-    }
-
     /// Whether the amount has no fraction.
     pub fn is_whole(self) -> bool {
         self.nanos % NANOS_PER_UNIT == 0

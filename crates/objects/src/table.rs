@@ -30,7 +30,7 @@ pub struct Column {
 
 impl Column {
     /// A column of type `string`, whose cells depend on the object and the time.
-    pub fn timed<C: Into<Value>>(
+    pub(crate) fn timed<C: Into<Value>>(
         name: &str,
         cell: impl Fn(&Value, Timestamp) -> C + Send + Sync + 'static,
     ) -> Self {
@@ -45,7 +45,7 @@ impl Column {
     }
 
     /// A column of type `string`, whose cells depend on the object alone.
-    pub fn new<C: Into<Value>>(
+    pub(crate) fn new<C: Into<Value>>(
         name: &str,
         cell: impl Fn(&Value) -> C + Send + Sync + 'static,
     ) -> Self {
@@ -53,7 +53,7 @@ impl Column {
     }
 
     /// The object's name.
-    pub fn name() -> Self {
+    pub(crate) fn name() -> Self {
         Self { format: "name".to_owned(), ..Self::text("Name", "/metadata/name") }
     }
 
@@ -67,14 +67,14 @@ impl Column {
     }
 
     /// How long ago the object was created.
-    pub fn age() -> Self {
+    pub(crate) fn age() -> Self {
         Self::timed("Age", |object, now| {
             format::since(object.time("/metadata/creationTimestamp"), now)
         })
     }
 
     /// When the object was created.
-    pub fn created_at() -> Self {
+    pub(crate) fn created_at() -> Self {
         Self::text("Created At", "/metadata/creationTimestamp").typed("date")
     }
 

@@ -11,12 +11,12 @@
 
 mod checks;
 pub(crate) mod labels;
-pub mod metadata;
+pub(crate) mod metadata;
 
 use std::cell::RefCell;
 use std::fmt::{self, Display};
 
-pub use checks::Seen;
+pub(crate) use checks::Seen;
 use serde_json::Value;
 
 use crate::field_error::{ErrorKind, FieldError};
@@ -30,7 +30,7 @@ const MAX_ERRORS: usize = 500;
 const MAX_SHOWN_CHARS: usize = 120;
 
 /// Runs `rules` on a document, and returns what they found.
-pub fn check(document: &Value, rules: impl FnOnce(Field)) -> Vec<FieldError> {
+pub(crate) fn check(document: &Value, rules: impl FnOnce(Field)) -> Vec<FieldError> {
     let errors = RefCell::new(Vec::new());
     rules(Field { value: document, path: Path::Root, errors: &errors });
     errors.into_inner()
@@ -38,7 +38,7 @@ pub fn check(document: &Value, rules: impl FnOnce(Field)) -> Vec<FieldError> {
 
 /// A place in a document that is being checked. The value there may be absent, which is null.
 #[derive(Clone, Copy)]
-pub struct Field<'v, 'p> {
+pub(crate) struct Field<'v, 'p> {
     value: &'v Value,
     path: Path<'p>,
     errors: &'p RefCell<Vec<FieldError>>,
@@ -71,27 +71,27 @@ fn descend<'v>(value: &'v Value, names: &str) -> &'v Value {
 /// Moving and reading.
 impl<'v, 'p> Field<'v, 'p> {
     /// A field below this one: `"name"`, or several steps as in `"secretRef.name"`.
-    pub fn at<'c>(&'c self, names: &'c str) -> Field<'v, 'c> {
+    pub(crate) fn at<'c>(&'c self, names: &'c str) -> Field<'v, 'c> {
         self.child(descend(self.value, names), Path::Name(&self.path, names))
     }
 
     /// One entry of this map.
-    pub fn key<'c>(&'c self, key: &'c str) -> Field<'v, 'c> {
+    pub(crate) fn key<'c>(&'c self, key: &'c str) -> Field<'v, 'c> {
         self.child(&self.value[key], Path::Key(&self.path, key))
     }
 
     /// One item of this list.
-    pub fn item(&self, index: usize) -> Field<'v, '_> {
+    pub(crate) fn item(&self, index: usize) -> Field<'v, '_> {
         self.child(&self.value[index], Path::Index(&self.path, index))
     }
 
     /// The items of this list.
-    pub fn items(&self) -> impl Iterator<Item = Field<'v, '_>> {
+    pub(crate) fn items(&self) -> impl Iterator<Item = Field<'v, '_>> {
         (0..self.len()).map(|index| self.item(index))
     }
 
     /// The keys and entries of this map.
-    pub fn entries<'c>(&'c self) -> impl Iterator<Item = (&'v str, Field<'v, 'c>)>
+    pub(crate) fn entries<'c>(&'c self) -> impl Iterator<Item = (&'v str, Field<'v, 'c>)>
     where
         'v: 'c,
     {
@@ -102,13 +102,8 @@ impl<'v, 'p> Field<'v, 'p> {
     }
 
     /// The same path with another value, for where the API reports a fault away from its field.
-    pub fn holding<'w>(&self, value: &'w Value) -> Field<'w, 'p> {
+    pub(crate) fn holding<'w>(&self, value: &'w Value) -> Field<'w, 'p> {
         Field { value, path: self.path, errors: self.errors }
-    }
-
-    /// The document's root, holding no value.
-    pub fn root(&self) -> Field<'static, 'p> {
-        Field { value: &Value::Null, path: Path::Root, errors: self.errors }
     }
 
     fn child<'c>(&'c self, value: &'v Value, path: Path<'c>) -> Field<'v, 'c> {
@@ -116,32 +111,32 @@ impl<'v, 'p> Field<'v, 'p> {
     }
 
     /// The value here.
-    pub fn value(&self) -> &'v Value {
+    pub(crate) fn value(&self) -> &'v Value {
         self.value
     }
 
     /// The string here, or `""`.
-    pub fn text(&self) -> &'v str {
+    pub(crate) fn text(&self) -> &'v str {
         self.value.text("")
     }
 
     /// The integer here, or 0.
-    pub fn integer(&self) -> i64 {
+    pub(crate) fn integer(&self) -> i64 {
         self.value.as_i64().unwrap_or(0)
     }
 
     /// Whether `true` is here.
-    pub fn is_true(&self) -> bool {
+    pub(crate) fn is_true(&self) -> bool {
         self.value == true
     }
 
     /// The number of items in this list.
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.value.items("").len()
     }
 
     /// Whether there is nothing here but null, `""` or `[]`.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         match self.value {
             Value::Null => true,
             Value::String(text) => text.is_empty(),
@@ -151,22 +146,22 @@ impl<'v, 'p> Field<'v, 'p> {
     }
 
     /// Whether there is a value here.
-    pub fn is_set(&self) -> bool {
+    pub(crate) fn is_set(&self) -> bool {
         !self.value.is_null()
     }
 
     /// Whether the field below is set.
-    pub fn has(&self, names: &str) -> bool {
+    pub(crate) fn has(&self, names: &str) -> bool {
         self.at(names).is_set()
     }
 
     /// This field, if it is set.
-    pub fn present(self) -> Option<Self> {
+    pub(crate) fn present(self) -> Option<Self> {
         self.is_set().then_some(self)
     }
 
     /// Runs `rules` on this field, if it is set.
-    pub fn then(self, rules: impl FnOnce(Self)) -> Self {
+    pub(crate) fn then(self, rules: impl FnOnce(Self)) -> Self {
         if self.is_set() {
             rules(self);
         }
@@ -174,12 +169,12 @@ impl<'v, 'p> Field<'v, 'p> {
     }
 
     /// Has the checks that follow pass over an empty value too.
-    pub fn unless_empty(self) -> Self {
+    pub(crate) fn unless_empty(self) -> Self {
         if self.is_empty() { self.holding(&Value::Null) } else { self }
     }
 
     /// Has the checks that follow see an absent value as `""`.
-    pub fn or_empty(self) -> Self {
+    pub(crate) fn or_empty(self) -> Self {
         static EMPTY: Value = Value::String(String::new());
         if self.is_set() { self } else { self.holding(&EMPTY) }
     }
@@ -188,7 +183,7 @@ impl<'v, 'p> Field<'v, 'p> {
 /// Reporting.
 impl Field<'_, '_> {
     /// Reports a fault here, in these words alone.
-    pub fn report(&self, kind: ErrorKind, message: impl Display) {
+    pub(crate) fn report(&self, kind: ErrorKind, message: impl Display) {
         let mut errors = self.errors.borrow_mut();
         if errors.len() < MAX_ERRORS {
             errors.push(FieldError::new(kind, self.path.to_string(), message.to_string()));
@@ -214,39 +209,39 @@ impl Field<'_, '_> {
     }
 
     /// Runs `rules` on this field, and says whether they found nothing wrong.
-    pub fn passes(self, rules: impl FnOnce(Self)) -> bool {
+    pub(crate) fn passes(self, rules: impl FnOnce(Self)) -> bool {
         let before = self.errors.borrow().len();
         rules(self);
         self.errors.borrow().len() == before
     }
 
     /// The field must be given, for this reason.
-    pub fn missing(&self, why: impl Display) {
+    pub(crate) fn missing(&self, why: impl Display) {
         self.report(ErrorKind::Required, why);
     }
 
     /// The value breaks this rule.
-    pub fn invalid(&self, rule: impl Display) {
+    pub(crate) fn invalid(&self, rule: impl Display) {
         self.report_value(ErrorKind::Invalid, rule);
     }
 
     /// The field is not allowed here, for this reason.
-    pub fn forbidden(&self, why: impl Display) {
+    pub(crate) fn forbidden(&self, why: impl Display) {
         self.report(ErrorKind::Forbidden, why);
     }
 
     /// The value came before.
-    pub fn duplicate(&self) {
+    pub(crate) fn duplicate(&self) {
         self.report_value(ErrorKind::Duplicate, "must be unique");
     }
 
     /// The value should name one of these things, and does not.
-    pub fn not_found(&self, what: &str) {
+    pub(crate) fn not_found(&self, what: &str) {
         self.report_value(ErrorKind::NotFound, format_args!("there is no such {what}"));
     }
 
     /// The value is none of these.
-    pub fn unsupported(&self, choices: &[&str]) {
+    pub(crate) fn unsupported(&self, choices: &[&str]) {
         self.report_value(ErrorKind::NotSupported, format_args!("must be one of {choices:?}"));
     }
 }

@@ -118,7 +118,7 @@ impl Terms {
         }
     }
 
-    pub fn has_mode(&self, mode: &str) -> bool {
+    pub(crate) fn has_mode(&self, mode: &str) -> bool {
         self.access_modes.iter().any(|own| own == mode)
     }
 }

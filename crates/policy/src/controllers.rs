@@ -7,10 +7,11 @@ mod checks;
 mod volumes;
 
 pub(crate) use checks::{check_aggregation, check_child, check_placement, check_token};
+use objects::token_secret;
 use objects::volumes::{BIND_COMPLETED, BOUND_BY_CONTROLLER, PROVISIONER, SELECTED_NODE};
 pub(crate) use volumes::{check_binding, check_provision};
 
-use crate::{Change, Condition, Refusal, Request, Resource, rbac, secrets};
+use crate::{Change, Condition, Refusal, Request, Resource, rbac};
 
 /// Where the controllers' service accounts are.
 pub(crate) const NAMESPACE: &str = "kube-system";
@@ -38,7 +39,7 @@ pub(crate) fn bounds(
     let mut conditions = Vec::new();
     if (target.group.as_str(), target.resource.as_str()) == ("", "secrets") {
         conditions.push(match controller {
-            TOKEN_CONTROLLER => Condition::OfType(secrets::TOKEN_TYPE.to_owned()),
+            TOKEN_CONTROLLER => Condition::OfType(token_secret::TYPE.to_owned()),
             GENERATOR => Condition::Generated,
             _ => Condition::MetadataOnly,
         });

@@ -24,7 +24,7 @@ pub mod group {
 pub mod extra {
     /// The pod that a token is bound to.
     pub const POD_NAME: &str = "authentication.kubernetes.io/pod-name";
-    pub const POD_UID: &str = "authentication.kubernetes.io/pod-uid";
+    pub(crate) const POD_UID: &str = "authentication.kubernetes.io/pod-uid";
     /// That pod's node, or the node that the token is bound to.
     pub const NODE_NAME: &str = "authentication.kubernetes.io/node-name";
     /// The token is node-scoped for life: by this user's NodeScope, or else by the default one.
@@ -158,7 +158,7 @@ impl Identity {
     }
 
     /// The node whose kubelet this identity is for dialling.
-    pub fn as_dialler(&self) -> Option<&str> {
+    pub(crate) fn as_dialler(&self) -> Option<&str> {
         self.name.strip_prefix(DIALLER_PREFIX)
     }
 

@@ -9,12 +9,13 @@
 //! [`State`] indexes the objects that grants depend on, and is fed every change in the store's order.
 //! It also knows whether the [`Proof`] behind a credential has been revoked.
 //! [`explanation`] tells a decision to people, and [`reach`] follows decisions from a lost node.
-//! [`suggest`] writes the NodeScope that an add-on needs.
+//! [`suggest`] writes the NodeScope that an add-on needs. Both place manifests by their [`Homes`].
 
 mod condition;
 mod controllers;
 mod decision;
 pub mod explanation;
+mod homes;
 mod identity;
 mod node;
 pub mod operations;
@@ -30,6 +31,7 @@ mod webhook;
 
 pub use condition::{Change, Condition};
 pub use decision::{Denial, Refusal, decide};
+pub use homes::Homes;
 pub use identity::{Identity, extra, group};
 pub use node::{Lapse, Proof};
 pub use permit::{Grant, Permit};
@@ -37,5 +39,5 @@ pub use request::{Request, Resource, Target};
 pub use review::Attributes;
 pub use scope::suggest;
 pub use scope::{Blocked, Bound, Fields, Heritage, Objection, Reach, Related, blocked_grants};
-pub use state::{Narrowed, Objects, Rules, State};
+pub use state::{Narrowed, NoObjects, Objects, Rules, State};
 pub use webhook::confine;

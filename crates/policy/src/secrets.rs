@@ -2,12 +2,11 @@
 
 use objects::generated::Recipe;
 use objects::meta::Meta;
+use objects::token_secret;
 use serde_json::Value;
 
 use crate::decision::judge;
 use crate::{Condition, Permit, Request, Resource, State};
-
-pub(crate) const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 
 /// The condition on a request that writes a Secret.
 pub(crate) fn condition(request: &Request) -> Option<Condition> {
@@ -26,7 +25,7 @@ pub(crate) fn check_asking(
     let (identity, namespace) = (permit.identity(), new.namespace());
     // Every token that such a caller gets must be tied to its node.
     let is_confined = || identity.as_node().is_some() || state.is_scoped(identity);
-    if new.text("/type") == TOKEN_TYPE && is_confined() {
+    if new.text("/type") == token_secret::TYPE && is_confined() {
         return Err("a token Secret's token is good on every node".to_owned());
     }
     let Some(recipe) = Recipe::of(new) else { return Ok(()) };

@@ -45,6 +45,20 @@ pub trait Objects {
     fn all(&self, group: &str, resource: &str) -> Vec<Value>;
 }
 
+/// For checking the conditions of RBAC and of scopes. Only those on nodes and controllers look at
+/// other objects.
+pub struct NoObjects;
+
+impl Objects for NoObjects {
+    fn get(&self, _: &str, _: &str, _: &str, _: &str) -> Option<Value> {
+        None
+    }
+
+    fn all(&self, _: &str, _: &str) -> Vec<Value> {
+        Vec::new()
+    }
+}
+
 /// Whose rights a change may have narrowed, so that their open streams can be checked again.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Narrowed {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use http::StatusCode;
 use objects::meta::Meta;
+use objects::token_secret;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use policy::reach::{Origin, Snapshot};
 use serde_json::Value;
@@ -37,7 +38,6 @@ const LISTS: [(&str, &str, &str); 13] = [
 /// Metadata can repeat a Secret's contents, in the last applied configuration. So only token
 /// Secrets are listed, whose contents a controller writes. Without a second media type to fall back
 /// on, a server that cannot leave the contents out refuses.
-const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 const PAGE: usize = 1000;
@@ -66,7 +66,7 @@ pub(super) async fn read(
         let take = |mut item: Value| {
             (item["apiVersion"], item["kind"]) = (version.into(), kind.into());
             if kind == "Secret" {
-                item["type"] = TOKEN_TYPE.into();
+                item["type"] = token_secret::TYPE.into();
             }
             snapshot.add(item);
             count += 1;
@@ -93,7 +93,7 @@ async fn list(
     mut take: impl FnMut(Value),
 ) -> Result<Option<Answer>> {
     let (selector, media_type) = match resource {
-        "secrets" => (format!("&fieldSelector=type%3D{TOKEN_TYPE}"), METADATA_ONLY),
+        "secrets" => (format!("&fieldSelector=type%3D{}", token_secret::TYPE), METADATA_ONLY),
         _ => (String::new(), "application/json"),
     };
     let first = format!("{}/{resource}?limit={PAGE}{selector}", version_path(version));

@@ -9,6 +9,7 @@ use std::thread;
 use anyhow::{Result, ensure};
 use objects::edit::Edit;
 use objects::meta::Meta;
+use policy::Homes;
 use policy::reach::{Origin, Snapshot, account_of};
 use serde_json::Value;
 
@@ -139,21 +140,21 @@ fn conflicts(all: &[Manifest]) -> Vec<String> {
     conflicts
 }
 
-/// Gives a namespace to every object that has none. `helm template` often leaves it out of a
-/// workload while a binding has it, and a wrong guess would cut the one off from the other.
+/// Gives a namespace to every object that has none. A file's own workloads are the best guide.
 fn settle_namespaces(all: &mut [Manifest], given: Option<&str>, snapshot: &mut Snapshot) {
-    let hints = hints(all);
-    let everywhere: BTreeSet<_> = hints.values().flatten().cloned().collect();
+    let homes = Homes::of(all.iter().map(|it| &it.object));
+    let mut hints: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for Manifest { place, object } in &*all {
+        for home in homes.expected(object) {
+            hints.entry(Arc::clone(&place.file)).or_default().insert(home);
+        }
+    }
+    let everywhere: BTreeSet<_> = hints.values().flatten().copied().collect();
     let mut told = BTreeSet::new();
-    // Where it is the workloads that know their namespace, the roles belong with them.
-    let workloads = all.iter().map(|it| &it.object).filter(|it| it.uid().is_empty());
-    let homes = workloads.filter(|it| account_of(it).is_some()).map(|it| it.namespace().to_owned());
-    let homes = BTreeSet::from_iter(homes);
-    let usual = homes.first().filter(|it| homes.len() == 1 && !it.is_empty());
     for manifest in all.iter_mut().filter(|it| it.object.namespace().is_empty()) {
         let file = &manifest.place.file;
         let hinted = hints.get(file).unwrap_or(&everywhere);
-        let namespace = given.or(hinted.first().or(usual).map(String::as_str)).unwrap_or("default");
+        let namespace = given.or(hinted.first().copied()).unwrap_or(homes.fallback());
         if account_of(&manifest.object).is_some()
             && !hinted.is_empty()
             && told.insert(Arc::clone(file))
@@ -175,37 +176,4 @@ fn settle_namespaces(all: &mut [Manifest], given: Option<&str>, snapshot: &mut S
         // Where a kind has no namespace, it is not looked at.
         manifest.object.set("/metadata/namespace", namespace);
     }
-}
-
-/// For each file, the namespaces in which bindings expect those of its accounts that have none.
-fn hints(all: &[Manifest]) -> BTreeMap<Arc<str>, BTreeSet<String>> {
-    let placed: BTreeSet<_> = (all.iter())
-        .filter_map(|it| Some((it.object.namespace(), account_of(&it.object)?)))
-        .collect();
-    let mut expected: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for Manifest { object: binding, .. } in all {
-        for subject in binding.items("/subjects").iter().filter(|it| it["kind"] == "ServiceAccount")
-        {
-            let homes = [subject.text("/namespace"), binding.namespace()];
-            if let Some(namespace) = homes.into_iter().find(|it| !it.is_empty()) {
-                expected.entry(subject.text("/name")).or_default().insert(namespace);
-            }
-        }
-    }
-    let mut hints: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for Manifest { place, object } in all.iter().filter(|it| it.object.namespace().is_empty()) {
-        let Some((name, namespaces)) = account_of(object).and_then(|it| expected.get_key_value(it))
-        else {
-            continue;
-        };
-        // A binding whose account is there with its namespace is less likely to mean this one.
-        let mut likely =
-            Vec::from_iter(namespaces.iter().filter(|it| !placed.contains(&(**it, *name))));
-        if likely.is_empty() {
-            likely.extend(namespaces);
-        }
-        let hinted = hints.entry(Arc::clone(&place.file)).or_default();
-        hinted.extend(likely.into_iter().map(|namespace| (*namespace).to_owned()));
-    }
-    hints
 }

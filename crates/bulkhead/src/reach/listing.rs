@@ -4,6 +4,7 @@
 use std::fmt;
 
 use objects::meta::Meta;
+use objects::token_secret;
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
@@ -105,7 +106,7 @@ impl Part {
             (Self::Spec, _) if objects::pod::CONTAINER_LISTS.contains(&key) => Self::Container,
             (Self::Container, "env") => Self::Variable,
             (Self::Annotations, _) if key.starts_with("bulkhead.dev/") => Self::Whole,
-            (Self::Annotations, "kubernetes.io/service-account.name")
+            (Self::Annotations, token_secret::ACCOUNT_NAME)
             | (Self::Container, "envFrom" | "securityContext")
             | (Self::Variable, "valueFrom")
             | (Self::Status, "phase")

@@ -4,6 +4,8 @@ use std::fmt::Arguments;
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
+use crate::terminal;
+
 const CLEAR_LINE: &str = "\r\x1b[K";
 
 /// A terminal gets one line that changes and goes in the end. A log gets a line now and then.
@@ -24,9 +26,11 @@ impl Progress {
             return;
         }
         (self.last, self.is_shown) = (Instant::now(), true);
-        let line =
-            if self.is_terminal { format!("{CLEAR_LINE}{text}") } else { format!("{text}\n") };
-        let _ = io::stderr().write_all(line.as_bytes());
+        if self.is_terminal {
+            let _ = io::stderr().write_all(format!("{CLEAR_LINE}{text}").as_bytes());
+        } else {
+            terminal::log(text);
+        }
     }
 }
 

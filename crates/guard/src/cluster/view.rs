@@ -1,9 +1,7 @@
 //! The policy's index, and which pods DaemonSets have made. No I/O.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::LazyLock;
 
-use objects::kind::{self, Kind};
 use objects::meta::Meta;
 use objects::node_scope;
 use policy::{Identity, State};
@@ -57,20 +55,11 @@ pub(super) fn origin(pod: &Value) -> Option<Origin> {
     }
 }
 
-pub(crate) fn scope_kind() -> &'static Kind {
-    static KIND: LazyLock<Kind> = LazyLock::new(|| {
-        let found = kind::builtin().into_iter().find(|kind| kind.plural == node_scope::RESOURCE);
-        found.expect("NodeScope is a built-in kind")
-    });
-    &KIND
-}
-
 /// What a Bulkhead server would refuse a NodeScope for.
 pub(crate) fn faults_of_scope(scope: &Value) -> Option<String> {
     // Its metadata has passed the cluster's own checks.
     let mut scope = json!({"metadata": {"name": scope.name()}, "spec": scope["spec"]});
-    scope_kind().apply_defaults(&mut scope);
-    let faults = scope_kind().validate(&scope, None, None);
+    let faults = node_scope::faults(&mut scope);
     (!faults.is_empty()).then(|| Vec::from_iter(faults.iter().map(ToString::to_string)).join("; "))
 }
 

@@ -2,13 +2,11 @@
 
 use objects::edit::Edit;
 use objects::meta::Meta;
-use objects::openapi;
+use objects::{node_scope, openapi};
 use serde_json::{Value, json};
 
-use crate::cluster::scope_kind;
-
 pub(super) fn node_scopes() -> Value {
-    let kind = scope_kind();
+    let kind = node_scope::kind();
     let document = openapi::v3(&[kind]);
     let mut spec = document.at("/components/schemas/dev.bulkhead.v1.NodeScopeSpec").clone();
     inline(&mut spec, &document);

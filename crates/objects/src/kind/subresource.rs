@@ -43,7 +43,7 @@ impl Subresource {
 
     /// `status`: updates through it change nothing but the status and the metadata, and other
     /// updates leave the status alone.
-    pub fn status() -> Self {
+    pub(crate) fn status() -> Self {
         Self::part("status")
     }
 
@@ -59,7 +59,7 @@ impl Subresource {
     }
 
     /// `scale`, over these fields of the object.
-    pub fn scale(paths: ScalePaths) -> Self {
+    pub(crate) fn scale(paths: ScalePaths) -> Self {
         let body = Some(("autoscaling", "v1", "Scale"));
         Self { body, action: Action::Scale(paths), ..Self::part("scale") }
     }
@@ -71,7 +71,7 @@ impl Subresource {
     }
 
     /// A subresource that the server carries out itself.
-    pub fn command(
+    pub(crate) fn command(
         name: &'static str,
         verbs: &'static [&'static str],
         body: Option<(&'static str, &'static str, &'static str)>,
@@ -84,7 +84,7 @@ impl Subresource {
     }
 
     /// Sets the hook that runs, in place of the kind's own, on updates through this subresource.
-    pub fn with_preparation(
+    pub(crate) fn with_preparation(
         self,
         hook: impl Fn(&mut Value, &Value, jiff::Timestamp) + Send + Sync + 'static,
     ) -> Self {
@@ -95,7 +95,10 @@ impl Subresource {
     }
 
     /// Sets the hook that checks, in place of the kind's own, updates through this subresource.
-    pub fn with_validation(self, hook: impl Fn(Field, &Value) + Send + Sync + 'static) -> Self {
+    pub(crate) fn with_validation(
+        self,
+        hook: impl Fn(Field, &Value) + Send + Sync + 'static,
+    ) -> Self {
         let hook = move |new: Field, old: Option<&Value>| hook(new, old.unwrap_or(&Value::Null));
         Self { validation: Some(Arc::new(hook)), ..self }
     }

@@ -14,7 +14,7 @@ use crate::{names, node_scope};
 /// A decision reads a scope's rules one by one, so there is a limit to them and to their lists.
 const MOST_ITEMS: usize = 64;
 
-pub(super) fn kind() -> Kind {
+pub(crate) fn kind() -> Kind {
     let accounts = |scope: &Value| {
         let accounts = node_scope::accounts(scope);
         format::join(accounts.map(|(namespace, name)| format!("{namespace}/{name}")), ",")

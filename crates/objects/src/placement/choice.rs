@@ -49,7 +49,7 @@ impl NodeChoice {
     }
 
     /// The nodes that a `NodeSelector` selects, which are all if it is null.
-    pub fn requiring(required: &Value) -> Self {
+    pub(crate) fn requiring(required: &Value) -> Self {
         let terms = required.items("/nodeSelectorTerms").iter().filter_map(Term::read);
         Self {
             selector: Some(LabelSelector::default()),
@@ -59,7 +59,7 @@ impl NodeChoice {
     }
 
     /// The nodes in any of a StorageClass's `allowedTopologies`, which are all if it has none.
-    pub fn of_topologies(topologies: &[Value]) -> Self {
+    pub(crate) fn of_topologies(topologies: &[Value]) -> Self {
         let within =
             |it: &Value| json!({"key": it["key"], "operator": "In", "values": it["values"]});
         let terms = topologies.iter().map(|topology| {

@@ -37,7 +37,7 @@ pub(crate) fn selector(selector: &Value) -> String {
 }
 
 /// The time since `then`, as [`duration`] writes it.
-pub fn since(then: Option<Timestamp>, now: Timestamp) -> String {
+pub(crate) fn since(then: Option<Timestamp>, now: Timestamp) -> String {
     then.map_or_else(|| "<unknown>".to_owned(), |then| duration(now.duration_since(then).as_secs()))
 }
 

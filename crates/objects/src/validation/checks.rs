@@ -11,11 +11,11 @@ use crate::names::{self, Syntax};
 use crate::quantity::Quantity;
 
 /// The strings that [`Field::unique`] has met.
-pub type Seen<'v> = BTreeSet<&'v str>;
+pub(crate) type Seen<'v> = BTreeSet<&'v str>;
 
 impl<'v> Field<'v, '_> {
     /// Must be given, and not be empty. If it is empty, the checks that follow are passed over.
-    pub fn required(self) -> Self {
+    pub(crate) fn required(self) -> Self {
         if self.is_empty() {
             self.missing("");
         }
@@ -23,33 +23,33 @@ impl<'v> Field<'v, '_> {
     }
 
     /// Must be given, though it may be empty.
-    pub fn given(self) -> Self {
+    pub(crate) fn given(self) -> Self {
         if self.is_set() { self } else { self.required() }
     }
 
     /// May be left out, but not be empty.
-    pub fn required_if_set(self) -> Self {
+    pub(crate) fn required_if_set(self) -> Self {
         if self.is_set() { self.required() } else { self }
     }
 
     /// As [`required`](Self::required), for a number that is always written and whose 0 means none.
-    pub fn required_number(self) -> Self {
+    pub(crate) fn required_number(self) -> Self {
         if self.integer() == 0 { self.holding(&Value::Null).required() } else { self }
     }
 
     /// Each of these fields below must be given.
-    pub fn requires(self, names: &[&str]) -> Self {
+    pub(crate) fn requires(self, names: &[&str]) -> Self {
         names.iter().for_each(|name| _ = self.at(name).required());
         self
     }
 
     /// Must not be given.
-    pub fn absent(self, why: impl Display) -> Self {
+    pub(crate) fn absent(self, why: impl Display) -> Self {
         self.then(|field| field.forbidden(why))
     }
 
     /// Is invalid unless `holds`, whether it is given or not.
-    pub fn ensure(self, holds: bool, rule: impl Display) -> Self {
+    pub(crate) fn ensure(self, holds: bool, rule: impl Display) -> Self {
         if !holds {
             self.invalid(rule);
         }
@@ -57,25 +57,25 @@ impl<'v> Field<'v, '_> {
     }
 
     /// Must be a string of this syntax.
-    pub fn syntax(self, syntax: Syntax) -> Self {
+    pub(crate) fn syntax(self, syntax: Syntax) -> Self {
         self.then(|field| field.syntax_of(field.text(), syntax))
     }
 
     /// `text`, which belongs to this field as a key or a part, must have this syntax.
-    pub fn syntax_of(&self, text: &str, syntax: Syntax) {
+    pub(crate) fn syntax_of(&self, text: &str, syntax: Syntax) {
         if let Err(rule) = syntax(text) {
             self.report_text(ErrorKind::Invalid, text, rule);
         }
     }
 
     /// Each item must be a string of this syntax.
-    pub fn each_syntax(self, syntax: Syntax) -> Self {
+    pub(crate) fn each_syntax(self, syntax: Syntax) -> Self {
         self.items().for_each(|item| _ = item.syntax(syntax));
         self
     }
 
     /// Must be one of these strings.
-    pub fn one_of(self, choices: &[&str]) -> Self {
+    pub(crate) fn one_of(self, choices: &[&str]) -> Self {
         if self.is_set() && !choices.contains(&self.text()) {
             self.unsupported(choices);
         }
@@ -83,41 +83,41 @@ impl<'v> Field<'v, '_> {
     }
 
     /// As [`one_of`](Self::one_of), where the API calls any other string invalid.
-    pub fn among(self, choices: &[&str]) -> Self {
+    pub(crate) fn among(self, choices: &[&str]) -> Self {
         let holds = !self.is_set() || choices.contains(&self.text());
         self.ensure(holds, format_args!("must be one of {choices:?}"))
     }
 
     /// Must be an integer of at least `least`.
-    pub fn at_least(self, least: i64) -> Self {
+    pub(crate) fn at_least(self, least: i64) -> Self {
         let holds = !self.is_set() || self.integer() >= least;
         self.ensure(holds, format_args!("must be at least {least}"))
     }
 
     /// Must be an integer from `least` to `most`.
-    pub fn between(self, least: i64, most: i64) -> Self {
+    pub(crate) fn between(self, least: i64, most: i64) -> Self {
         let holds = !self.is_set() || (least..=most).contains(&self.integer());
         self.ensure(holds, format_args!("must be from {least} to {most}"))
     }
 
     /// Must be a port number.
-    pub fn port(self) -> Self {
+    pub(crate) fn port(self) -> Self {
         self.between(1, 65535)
     }
 
     /// Must be a port's number or its name.
-    pub fn port_or_name(self) -> Self {
+    pub(crate) fn port_or_name(self) -> Self {
         if self.value.is_string() { self.syntax(names::port_name) } else { self.port() }
     }
 
     /// None of these integers below may be negative.
-    pub fn counts(self, names: &[&str]) -> Self {
+    pub(crate) fn counts(self, names: &[&str]) -> Self {
         names.iter().for_each(|name| _ = self.at(name).at_least(0));
         self
     }
 
     /// Must be a string of at most `most` bytes.
-    pub fn max_bytes(self, most: usize) -> Self {
+    pub(crate) fn max_bytes(self, most: usize) -> Self {
         if self.text().len() > most {
             self.too_long(most);
         }
@@ -125,12 +125,12 @@ impl<'v> Field<'v, '_> {
     }
 
     /// Reports that there are more than `most` bytes here.
-    pub fn too_long(&self, most: usize) {
+    pub(crate) fn too_long(&self, most: usize) {
         self.report(ErrorKind::TooLong, format_args!("must have at most {most} bytes"));
     }
 
     /// Must be a list or map of at most `most` items.
-    pub fn max_items(self, most: usize) -> Self {
+    pub(crate) fn max_items(self, most: usize) -> Self {
         let count = self.value.as_object().map_or(self.len(), serde_json::Map::len);
         if count > most {
             self.report(
@@ -142,7 +142,7 @@ impl<'v> Field<'v, '_> {
     }
 
     /// Must be a string that is not yet in `seen`, where it is put.
-    pub fn unique(self, seen: &mut Seen<'v>) -> Self {
+    pub(crate) fn unique(self, seen: &mut Seen<'v>) -> Self {
         if self.is_set() && !seen.insert(self.text()) {
             self.duplicate();
         }
@@ -150,7 +150,7 @@ impl<'v> Field<'v, '_> {
     }
 
     /// No item of this list may equal an earlier one.
-    pub fn distinct_items(self) -> Self {
+    pub(crate) fn distinct_items(self) -> Self {
         let mut seen = BTreeSet::new();
         self.items()
             .filter(|item| !seen.insert(item.value.to_string()))
@@ -159,12 +159,12 @@ impl<'v> Field<'v, '_> {
     }
 
     /// Must be what it was. Clients know this fault by its words.
-    pub fn unchanged(self, old: &Value) -> Self {
+    pub(crate) fn unchanged(self, old: &Value) -> Self {
         self.ensure(self.value == old, "field is immutable")
     }
 
     /// On an update, these fields below must be what they are below `old`.
-    pub fn immutable(self, old: Option<&Value>, names: &[&str]) -> Self {
+    pub(crate) fn immutable(self, old: Option<&Value>, names: &[&str]) -> Self {
         for (old, name) in old.iter().flat_map(|old| names.iter().map(move |name| (old, name))) {
             self.at(name).unchanged(descend(old, name));
         }
@@ -172,12 +172,12 @@ impl<'v> Field<'v, '_> {
     }
 
     /// Those of these fields below that are set.
-    pub fn chosen<'n>(&self, names: &'n [&'n str]) -> impl Iterator<Item = &'n str> {
+    pub(crate) fn chosen<'n>(&self, names: &'n [&'n str]) -> impl Iterator<Item = &'n str> {
         names.iter().copied().filter(|name| self.has(name))
     }
 
     /// The first of these fields below that is set. Any later one is forbidden.
-    pub fn first_of<'n>(&self, names: &'n [&'n str]) -> Option<&'n str> {
+    pub(crate) fn first_of<'n>(&self, names: &'n [&'n str]) -> Option<&'n str> {
         let mut chosen = self.chosen(names);
         let first = chosen.next()?;
         chosen
@@ -186,7 +186,7 @@ impl<'v> Field<'v, '_> {
     }
 
     /// The quantity here.
-    pub fn quantity(&self) -> Option<Quantity> {
+    pub(crate) fn quantity(&self) -> Option<Quantity> {
         self.value.as_str()?.parse().ok()
     }
 }

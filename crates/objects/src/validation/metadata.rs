@@ -9,7 +9,7 @@ use crate::names::{self, Syntax};
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// An object's `metadata`, and its change from the old one.
-pub fn object(metadata: Field, old: Option<&Value>, name_syntax: Syntax, namespaced: bool) {
+pub(crate) fn object(metadata: Field, old: Option<&Value>, name_syntax: Syntax, namespaced: bool) {
     name(metadata, name_syntax);
     if namespaced {
         metadata.at("namespace").required().syntax(names::dns_label);
@@ -42,7 +42,7 @@ fn name(metadata: Field, syntax: Syntax) {
 }
 
 /// The part of metadata that templates have too.
-pub fn labels_and_annotations(metadata: Field) {
+pub(crate) fn labels_and_annotations(metadata: Field) {
     labels::map(metadata.at("labels"));
     annotations(metadata.at("annotations"));
 }
@@ -102,7 +102,7 @@ pub(crate) fn prefixed_finalizer(finalizer: Field) {
 }
 
 /// A list of conditions in the standard form.
-pub fn conditions(conditions: Field) {
+pub(crate) fn conditions(conditions: Field) {
     let is_reason = |text: &str| {
         let word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         text.starts_with(|c: char| c.is_ascii_alphabetic())

@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod aggregation;
 mod allowances;
 mod children;
 mod codec;

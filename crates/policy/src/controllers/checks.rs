@@ -1,7 +1,7 @@
 //! The conditions on controllers' writes that depend on other objects.
 
 use objects::meta::Meta;
-use objects::{aggregation, children, placement};
+use objects::{aggregation, children, placement, token_secret};
 use serde_json::Value;
 
 use super::NAMESPACE;
@@ -47,8 +47,8 @@ pub(crate) fn check_token(
             secrets::asks_for_kubeconfig(secret, &account.name, token_request)
         }
         _ => {
-            secret.text("/type") == secrets::TOKEN_TYPE
-                && secret.annotation("kubernetes.io/service-account.name") == Some(&account.name)
+            secret.text("/type") == token_secret::TYPE
+                && secret.annotation(token_secret::ACCOUNT_NAME) == Some(&account.name)
         }
     };
     let secret = objects.get("", "secrets", &account.namespace, bound.text("/name"));

@@ -15,7 +15,7 @@ use crate::decision::Terms;
 use crate::identity::account_of;
 use crate::rbac::{self, Gap, Rule};
 use crate::{
-    Condition, Identity, Objection, Objects, Permit, Refusal, Request, Resource, State, decide,
+    Condition, Identity, NoObjects, Objection, Permit, Refusal, Request, Resource, State, decide,
     node,
 };
 
@@ -145,7 +145,7 @@ impl<'a> Asker<'a> {
     /// Whether RBAC's own checks, such as that against escalation, let `object` be written.
     pub(super) fn accepts(&self, leave: &Leave, object: &Value) -> bool {
         let mut checks = leave.permit.conditions().iter().filter(|it| !it.bounds_a_caller());
-        checks.all(|it| it.check(self.state, &Nothing, &leave.permit, None, Some(object)).is_ok())
+        checks.all(|it| it.check(self.state, &NoObjects, &leave.permit, None, Some(object)).is_ok())
     }
 }
 
@@ -209,17 +209,4 @@ fn ties_to_the_node(condition: &Condition) -> bool {
 fn is_for_own_objects(refusal: &Refusal) -> bool {
     use Objection::{NoName, NoSelector, Unrelated};
     matches!(refusal, Refusal::OutOfScope(_, Unrelated(_) | NoSelector { .. } | NoName(_)))
-}
-
-/// RBAC's checks look at no other objects.
-struct Nothing;
-
-impl Objects for Nothing {
-    fn get(&self, _: &str, _: &str, _: &str, _: &str) -> Option<Value> {
-        None
-    }
-
-    fn all(&self, _: &str, _: &str) -> Vec<Value> {
-        Vec::new()
-    }
 }

@@ -1,5 +1,6 @@
 //! What a credential can do next: the probes that it is allowed, and what each yields.
 
+use objects::token_secret;
 use serde_json::json;
 
 use super::asking::{Asker, Leave};
@@ -8,7 +9,7 @@ use super::probes::{ADMINISTER, ATTRACT, Effect, PROBES, Probe, REREGISTER};
 use super::snapshot::{Snapshot, matching};
 use super::workload::{Form, Path};
 use crate::node::LEASE_NAMESPACE;
-use crate::{Resource, Rules, group, secrets};
+use crate::{Resource, Rules, group};
 
 const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 const NODE_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
@@ -136,7 +137,7 @@ impl Mover<'_> {
         let token_secrets = || matching(&snapshot.token_secrets, namespace, name);
         let all_accounts =
             |namespace: &str, issue| Holding::Accounts { namespace: namespace.into(), issue };
-        let token_secret = json!({"type": secrets::TOKEN_TYPE});
+        let token_secret = json!({"type": token_secret::TYPE});
         Some(match probe.effect {
             Effect::Nothing | Effect::Unseats | Effect::Reshapes => Vec::new(),
             Effect::DrawsSecrets => vec![Holding::Secrets(namespace.clone())],

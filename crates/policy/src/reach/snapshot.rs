@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use objects::edit::Edit;
 use objects::meta::Meta;
-use objects::node_scope;
 use objects::placement::Taint;
+use objects::{node_scope, token_secret};
 use serde_json::{Value, json};
 
 pub(super) use self::roles::Roles;
 use super::workload::{Form, Path, Traits, Workload, pod_of};
-use crate::{rbac, secrets};
+use crate::rbac;
 
 const CONTROL_PLANE: [&str; 2] =
     ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
@@ -106,8 +106,8 @@ impl Snapshot {
                 self.accounts
                     .insert(path(&object), object["automountServiceAccountToken"] != false);
             }
-            ("", "Secret") if object["type"] == secrets::TOKEN_TYPE => {
-                let account = object.annotation("kubernetes.io/service-account.name");
+            ("", "Secret") if object["type"] == token_secret::TYPE => {
+                let account = object.annotation(token_secret::ACCOUNT_NAME);
                 self.token_secrets.extend(account.map(|it| (path(&object), it.to_owned())));
             }
             ("storage.k8s.io", "CSIDriver") => {

@@ -2,16 +2,13 @@
 
 use std::fmt;
 
+use objects::admission::pod_security::BASELINE_CAPABILITIES;
 use objects::children::{TEMPLATE_HASH, daemon_set};
 use objects::edit::Edit;
 use objects::meta::Meta;
 use objects::node_scope;
 use objects::pod::{self, Referent};
 use serde_json::{Value, json};
-
-/// What Pod Security's baseline lets a container add. Any other may lead out of it.
-const TAME_CAPABILITIES: &str = "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD \
-    NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT";
 
 /// A namespace and a name.
 pub(super) type Path = (String, String);
@@ -160,7 +157,7 @@ fn owner(pod: &Value) -> (String, String) {
 }
 
 fn is_privileged(pod: &Value) -> bool {
-    let is_tame = |added: &str| TAME_CAPABILITIES.split_whitespace().any(|it| it == added);
+    let is_tame = |added: &str| BASELINE_CAPABILITIES.contains(&added);
     let is_loose = |context: &Value| {
         context.flag("/privileged")
             || context.flag("/windowsOptions/hostProcess")

@@ -7,6 +7,7 @@
 
 mod draft;
 mod entry;
+mod grants;
 mod log;
 mod manifests;
 mod need;

@@ -200,22 +200,7 @@ fn is_unprivileged(context: &Value, _: Version) -> bool {
 }
 
 fn adds_usual_capabilities(context: &Value, _: Version) -> bool {
-    const USUAL: [&str; 13] = [
-        "AUDIT_WRITE",
-        "CHOWN",
-        "DAC_OVERRIDE",
-        "FOWNER",
-        "FSETID",
-        "KILL",
-        "MKNOD",
-        "NET_BIND_SERVICE",
-        "SETFCAP",
-        "SETGID",
-        "SETPCAP",
-        "SETUID",
-        "SYS_CHROOT",
-    ];
-    context.texts("/capabilities/add").all(|added| USUAL.contains(&added))
+    context.texts("/capabilities/add").all(|added| super::BASELINE_CAPABILITIES.contains(&added))
 }
 
 fn masks_proc(context: &Value, _: Version) -> bool {

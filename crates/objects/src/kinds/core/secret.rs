@@ -12,6 +12,7 @@ use crate::kind::{Kind, SelectableField};
 use crate::meta::Meta;
 use crate::names;
 use crate::table::Column;
+use crate::token_secret;
 use crate::validation::Field;
 
 pub(super) fn kind() -> Kind {
@@ -62,8 +63,8 @@ fn contents_of_type(secret: Field, data: Field, recipe: Option<&Recipe>) {
     let lacks = |key| data.value().get(key).is_none() && !is_coming(key);
     let require = |key| data.key(key).missing("a Secret of this type needs this key");
     match secret.at("type").text() {
-        "kubernetes.io/service-account-token" => {
-            secret.at("metadata.annotations").key("kubernetes.io/service-account.name").required();
+        token_secret::TYPE => {
+            secret.at("metadata.annotations").key(token_secret::ACCOUNT_NAME).required();
         }
         "kubernetes.io/dockercfg" => docker_config(data.key(".dockercfg")),
         "kubernetes.io/dockerconfigjson" => docker_config(data.key(".dockerconfigjson")),

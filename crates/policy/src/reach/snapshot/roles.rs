@@ -102,7 +102,10 @@ impl Roles {
     }
 
     pub(super) fn settle(&mut self, origin: Origin) {
-        while origin == Origin::Files && self.aggregate() {}
+        if origin == Origin::Files {
+            let roles = self.objects.iter_mut().filter(|(key, _)| key.0 == "clusterroles");
+            aggregation::complete(roles.map(|(_, role)| role));
+        }
         for ((_, home, _), object) in &self.objects {
             for subject in object.items("/subjects") {
                 let name = subject.text("/name");
@@ -136,25 +139,6 @@ impl Roles {
         }
     }
 
-    /// Adds what the aggregation controller would, and says whether there was any.
-    fn aggregate(&mut self) -> bool {
-        let roles = || self.objects.iter().filter(|(key, _)| key.0 == "clusterroles");
-        let mut added = Vec::new();
-        for (key, role) in roles().filter(|(_, role)| role.has("/aggregationRule")) {
-            let rules = aggregation::rules(role, roles().map(|(_, role)| role)).into_iter();
-            let new = rules.filter(|rule| !role.items("/rules").contains(rule));
-            added.extend(new.map(|rule| (key.clone(), rule)));
-        }
-        let has_grown = !added.is_empty();
-        for (key, rule) in added {
-            self.objects.entry(key).and_modify(|role| {
-                let rules = [role.items("/rules"), &[rule]].concat();
-                role["rules"] = rules.into();
-            });
-        }
-        has_grown
-    }
-
     pub(in crate::reach) fn state(&self, rules: Rules) -> State {
         let mut state = match rules {
             Rules::Scoped => State::with_controllers(self.controllers.clone()),
@@ -185,13 +169,13 @@ impl Roles {
 
 /// A NodeScope that a server would refuse holds nobody. A stored one has been accepted.
 fn check_scope(scope: &mut Value) -> Result<(), String> {
-    let kind = kind::builtin().into_iter().find(|kind| kind.plural == node_scope::RESOURCE);
-    let Some(kind) = kind.filter(|_| scope.uid().is_empty()) else { return Ok(()) };
+    if !scope.uid().is_empty() {
+        return Ok(());
+    }
     scope.remove("/metadata/namespace");
-    let unknown = kind.schema.conform(scope).map_err(|fault| fault.to_string())?;
+    let unknown = node_scope::kind().schema.conform(scope).map_err(|fault| fault.to_string())?;
     if !unknown.is_empty() {
         return Err(format!("there is no field {}", unknown.join(" or ")));
     }
-    kind.apply_defaults(scope);
-    kind.validate(scope, None, None).first().map_or(Ok(()), |fault| Err(fault.to_string()))
+    node_scope::faults(scope).first().map_or(Ok(()), |fault| Err(fault.to_string()))
 }

@@ -7,7 +7,7 @@ use objects::node_scope;
 use serde_json::{Value, json};
 
 use super::need::Need;
-use super::{Account, KINDS, some_of};
+use super::{Account, some_of};
 use crate::Reach;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -137,8 +137,6 @@ impl Draft {
 
 /// Why a server would refuse the account's NodeScope with these rules.
 pub(super) fn fault(account: &Account, rules: &[Draft]) -> Option<String> {
-    let kind = KINDS.iter().find(|kind| kind.plural == node_scope::RESOURCE);
-    let kind = kind.expect("NodeScope is a built-in kind");
     let mut scope = json!({
         "metadata": {"name": account.scope_name()},
         "spec": {
@@ -146,6 +144,5 @@ pub(super) fn fault(account: &Account, rules: &[Draft]) -> Option<String> {
             "rules": Vec::from_iter(rules.iter().map(Draft::to_value)),
         },
     });
-    kind.apply_defaults(&mut scope);
-    kind.validate(&scope, None, None).first().map(ToString::to_string)
+    node_scope::faults(&mut scope).first().map(ToString::to_string)
 }

@@ -158,6 +158,24 @@ fn roles_are_read_as_a_server_reads_them() {
 }
 
 #[test]
+fn what_names_no_namespace_goes_where_the_other_objects_expect_it() {
+    let rule = json!({"verbs": ["get"], "apiGroups": [""], "resources": ["secrets"]});
+    for (of_workload, of_binding, of_subject, is_a_guess) in
+        [("", "", "ops", false), ("", "ops", "", false), ("ops", "", "", true)]
+    {
+        let (mut agent, mut binding) = (workload("DaemonSet"), binding("RoleBinding", "reader"));
+        agent.set("/metadata/namespace", of_workload);
+        binding.set("/metadata/namespace", of_binding);
+        binding["subjects"][0]["namespace"] = of_subject.into();
+        let role = object("ClusterRole", "reader", json!({"rules": [rule]}));
+        let suggestion = suggest(vec![agent, binding, role]).unwrap();
+        assert_eq!(suggestion.account().to_string(), "ops/agent");
+        let guess = "Objects that name no namespace are taken to be in ops; see --namespace.";
+        assert_eq!(suggestion.gaps(), Vec::from_iter(is_a_guess.then_some(guess)));
+    }
+}
+
+#[test]
 fn detail_is_given_up_only_when_a_scope_cannot_hold_it() {
     let each = |count: usize, grant: fn(usize) -> String| {
         granted(&Vec::from_iter((0..count).map(grant)).join("; "))
