@@ -129,7 +129,7 @@ impl Reconciler for Registrar {
     type Action = Step;
 
     fn observe(&mut self, news: Update<Request>, touched: &mut BTreeSet<Key>) {
-        self.requests.apply(news, |key, _, _| _ = touched.insert(key.clone()));
+        control::observe_each(&mut self.requests, news, touched);
     }
 
     fn is_ready(&self) -> bool {

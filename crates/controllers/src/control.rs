@@ -33,7 +33,7 @@ pub(crate) use self::event::{Event, Recorder, Subject};
 pub(crate) use self::failure::Failure;
 pub(crate) use self::outline::Outline;
 pub(crate) use self::plan::{Action, Plan, Setback};
-pub(crate) use self::reconcile::{Reconciler, reconcile};
+pub(crate) use self::reconcile::{Reconciler, observe_each, reconcile};
 pub(crate) use self::resource::{Key, Resource};
 pub(crate) use self::roster::Roster;
 pub(crate) use self::sweep::{Planner, run};

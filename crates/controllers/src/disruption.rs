@@ -11,7 +11,8 @@ use jiff::{SignedDuration, Timestamp};
 use objects::meta::Meta;
 use serde_json::Value;
 
-use self::budget::{Amount, Budget, Counts, Limit};
+use self::budget::{Budget, Counts, Limit};
+use crate::amount::Amount;
 use crate::control::{
     self, Api, Cache, Demand, Key, Outline, Plan, Reconciler, Resource, Update, Write,
 };
@@ -174,9 +175,7 @@ impl Reconciler for Budgets {
 
     fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
         match news {
-            News::Budget(update) => {
-                self.budgets.apply(update, |key, _, _| _ = touched.insert(key.clone()));
-            }
+            News::Budget(update) => control::observe_each(&mut self.budgets, update, touched),
             News::Pod(update) => self.pods.apply(update, |pod, old, new| {
                 for (key, budget) in self.budgets.in_namespace(&pod.namespace) {
                     if old.into_iter().chain(new).any(|pod| budget.covers(&pod.labels)) {

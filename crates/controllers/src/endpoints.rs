@@ -19,7 +19,7 @@ use serde_json::Value;
 use self::backend::Backend;
 use self::service::Service;
 use crate::Rule;
-use crate::control::{Api, Cache, Demand, Key, Resource, Update};
+use crate::control::{self, Api, Cache, Demand, Key, Resource, Update};
 use crate::labels::Labels;
 use crate::shared::Text;
 
@@ -51,9 +51,7 @@ impl Directory {
     /// Takes in news, and adds the Services that it concerns.
     fn observe(&mut self, news: Listing, touched: &mut BTreeSet<Key>) {
         match news {
-            Listing::Service(update) => {
-                self.services.apply(update, |key, _, _| _ = touched.insert(key.clone()));
-            }
+            Listing::Service(update) => control::observe_each(&mut self.services, update, touched),
             Listing::Pod(update) if !self.pods.is_listed() => {
                 self.pods.update(update);
                 touched.extend(self.services.iter().map(|(key, _)| key.clone()));

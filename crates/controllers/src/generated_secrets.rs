@@ -10,7 +10,6 @@ mod tests;
 use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use objects::generated::{self, Material, Recipe, Status};
 use objects::meta::Meta;
@@ -18,7 +17,8 @@ use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
 use self::fill::Fill;
-use crate::control::{self, Api, Cache, Index, Key, Plan, Reconciler, Resource, Subject, Update};
+use crate::account_secrets::{self, AccountSecrets, Asking, News};
+use crate::control::{self, Api, Key, Plan, Reconciler, Resource, Subject};
 use crate::{Controller, Rule, Settings};
 
 pub(crate) const CONTROLLER: Controller = Controller {
@@ -34,10 +34,8 @@ pub(crate) const CONTROLLER: Controller = Controller {
 
 async fn run(api: Api, settings: Settings) {
     let generator = Generator { ca_pem: settings.root_ca_pem, ..Generator::default() };
-    let secrets = api.watch(Resource::SECRETS, &format!("{}=true", generated::FIELD), Secret::of);
-    let accounts = api.watch_metadata(Resource::SERVICE_ACCOUNTS, "", |it| Some(it.uid().into()));
-    let news = stream::select(secrets.map(News::Secret), accounts.map(News::Account));
-    control::reconcile(&api, generator, news.boxed()).await;
+    let news = account_secrets::watch(&api, &format!("{}=true", generated::FIELD), Secret::of);
+    control::reconcile(&api, generator, news).await;
 }
 
 /// It holds no value.
@@ -65,10 +63,6 @@ impl Secret {
         })
     }
 
-    fn account(&self, key: &Key) -> Option<Key> {
-        Some(Key::new(&key.namespace, self.recipe.account()?))
-    }
-
     /// When the values are to be replaced. A kubeconfig stops working at the end of its lifetime,
     /// so it is replaced halfway, which leaves the other half for outages and slow readers.
     fn renewal(&self) -> Option<Timestamp> {
@@ -78,40 +72,29 @@ impl Secret {
     }
 }
 
-enum News {
-    Secret(Update<Secret>),
-    Account(Update<String>),
+impl Asking for Secret {
+    fn account(&self, key: &Key) -> Option<Key> {
+        Some(Key::new(&key.namespace, self.recipe.account()?))
+    }
 }
 
 #[derive(Default)]
 struct Generator {
     ca_pem: String,
-    secrets: Cache<Secret>,
-    by_account: Index<Key>,
-    /// Their uids.
-    accounts: Cache<String>,
+    secrets: AccountSecrets<Secret>,
 }
 
 impl Reconciler for Generator {
     type Key = Key;
-    type News = News;
+    type News = News<Secret>;
     type Action = Fill;
 
-    fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
-        match news {
-            News::Secret(update) => self.secrets.apply(update, |key, old, new| {
-                let account = |secret: &Secret| secret.account(key);
-                self.by_account.refile(key, old.and_then(account), new.and_then(account));
-                touched.insert(key.clone());
-            }),
-            News::Account(update) => self.accounts.apply(update, |key, _, _| {
-                touched.extend(self.by_account.get(key).cloned());
-            }),
-        }
+    fn observe(&mut self, news: Self::News, touched: &mut BTreeSet<Key>) {
+        self.secrets.observe(news, touched);
     }
 
     fn is_ready(&self) -> bool {
-        self.secrets.is_listed() && self.accounts.is_listed()
+        self.secrets.is_listed()
     }
 
     fn plan(&mut self, key: &Key, now: Timestamp) -> Plan<Fill> {
@@ -166,10 +149,10 @@ impl Generator {
 
     /// A digest of all that makes a kubeconfig useless, or not what is asked for, if it changes.
     fn terms(&self, secret: &Secret, account: &Key) -> Result<String, String> {
-        if crate::is_controller(account) {
-            return Err("The account is a controller's, and no Secret gets a token for one".into());
+        if let Some(why) = account_secrets::refusal(account) {
+            return Err(why.into());
         }
-        let Some(account_uid) = self.accounts.get(account) else {
+        let Some(account_uid) = self.secrets.account_uid(account) else {
             return Err(format!("There is no service account {:?} yet", account.name));
         };
         let Recipe { material, keys, lifetime, .. } = &*secret.recipe;

@@ -4,7 +4,9 @@
 //! watches, and a pure `plan` turns that into actions; `control` is the one loop that feeds the
 //! plan and applies what it returns. Each controller's module declares the rights that it needs.
 
+mod account_secrets;
 mod aggregation;
+mod amount;
 mod certificates;
 mod control;
 mod discovery;
@@ -39,7 +41,7 @@ use tracing::Instrument;
 
 pub use crate::certificates::{Applicant, Purpose, Signer, Terms};
 pub use crate::control::Queues;
-use crate::control::{Api, Key, Recorder, Resource};
+use crate::control::{Api, Recorder, Resource};
 
 /// Every controller.
 pub fn all() -> Vec<Controller> {
@@ -74,11 +76,6 @@ pub fn all() -> Vec<Controller> {
         workloads::stateful_set::CONTROLLER,
         workloads::time_to_live::CONTROLLER,
     ]
-}
-
-/// Whether a service account is a controller's, for which no other controller gets a token.
-fn is_controller(account: &Key) -> bool {
-    account.namespace == "kube-system" && all().iter().any(|it| account.name == it.name)
 }
 
 /// What controllers need to know that the API does not tell them.

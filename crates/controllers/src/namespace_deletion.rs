@@ -89,9 +89,7 @@ impl Reconciler for Deletions {
 
     fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
         match news {
-            News::Namespace(update) => {
-                self.doomed.apply(update, |key, _, _| _ = touched.insert(key.clone()));
-            }
+            News::Namespace(update) => control::observe_each(&mut self.doomed, update, touched),
             News::Left(key, left) if self.doomed.get(&key).is_some() => {
                 self.watch_only(&key, &left)
             }

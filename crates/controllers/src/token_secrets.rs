@@ -5,23 +5,14 @@ use std::fmt;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use futures::{StreamExt, stream};
-use http::Method;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use objects::meta::Meta;
+use objects::token_secret::{ACCOUNT_NAME, ACCOUNT_UID, TYPE};
 use serde_json::{Value, json};
 
-use crate::control::{
-    self, Action, Api, Cache, Failure, Index, Key, Patch, Plan, Reconciler, Resource, Subject,
-    Update,
-};
+use crate::account_secrets::{self, AccountSecrets, Asking, News, mint};
+use crate::control::{self, Action, Api, Failure, Key, Patch, Plan, Reconciler, Resource, Subject};
 use crate::{Controller, Rule, Settings};
-
-const OF_TYPE: &str = "type=kubernetes.io/service-account-token";
-const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
-const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
-/// Such a token is meant to last for as long as its Secret, but every token has an expiry.
-const LIFETIME_SECONDS: i64 = 100 * 365 * 24 * 60 * 60;
 
 pub(crate) const CONTROLLER: Controller = Controller {
     name: "token-controller",
@@ -37,10 +28,9 @@ pub(crate) const CONTROLLER: Controller = Controller {
 async fn run(api: Api, settings: Settings) {
     let tokens = Tokens { ca: BASE64_STANDARD.encode(&settings.root_ca_pem), ..Tokens::default() };
     let ca = tokens.ca.clone();
-    let secrets = api.watch(Resource::SECRETS, OF_TYPE, move |it| Some(Secret::of(it, &ca)));
-    let accounts = api.watch_metadata(Resource::SERVICE_ACCOUNTS, "", |it| Some(it.uid().into()));
-    let news = stream::select(secrets.map(News::Secret), accounts.map(News::Account));
-    control::reconcile(&api, tokens, news.boxed()).await;
+    let project = move |secret: &Value| Some(Secret::of(secret, &ca));
+    let news = account_secrets::watch(&api, &format!("type={TYPE}"), project);
+    control::reconcile(&api, tokens, news).await;
 }
 
 /// It never holds the token.
@@ -84,57 +74,41 @@ impl Secret {
 
     /// Why the server would refuse to have it filled.
     fn obstacle(&self) -> Option<&'static str> {
-        if crate::is_controller(&self.account) {
-            Some("The account is a controller's, and no Secret gets a token for one")
-        } else if self.is_immutable {
-            Some("The Secret is immutable; create it again without that")
-        } else {
-            None
-        }
+        let immutable = "The Secret is immutable; create it again without that";
+        account_secrets::refusal(&self.account).or(self.is_immutable.then_some(immutable))
     }
 }
 
-enum News {
-    Secret(Update<Secret>),
-    Account(Update<String>),
+impl Asking for Secret {
+    fn account(&self, _: &Key) -> Option<Key> {
+        Some(self.account.clone())
+    }
 }
 
 #[derive(Default)]
 struct Tokens {
     ca: String,
-    secrets: Cache<Secret>,
-    by_account: Index<Key>,
-    /// Their uids.
-    accounts: Cache<String>,
+    secrets: AccountSecrets<Secret>,
 }
 
 impl Reconciler for Tokens {
     type Key = Key;
-    type News = News;
+    type News = News<Secret>;
     type Action = Care;
 
-    fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
-        match news {
-            News::Secret(update) => self.secrets.apply(update, |key, old, new| {
-                let account = |secret: &Secret| secret.account.clone();
-                self.by_account.refile(key, old.map(account), new.map(account));
-                touched.insert(key.clone());
-            }),
-            News::Account(update) => self.accounts.apply(update, |key, _, _| {
-                touched.extend(self.by_account.get(key).cloned());
-            }),
-        }
+    fn observe(&mut self, news: Self::News, touched: &mut BTreeSet<Key>) {
+        self.secrets.observe(news, touched);
     }
 
     fn is_ready(&self) -> bool {
-        self.secrets.is_listed() && self.accounts.is_listed()
+        self.secrets.is_listed()
     }
 
     fn plan(&mut self, key: &Key, _: Timestamp) -> Plan<Care> {
         let mut plan = Plan::default();
         let Some(secret) = self.secrets.get(key) else { return plan };
         let care = |task| [Care { key: key.clone(), secret: secret.clone(), task }];
-        match self.accounts.get(&secret.account).filter(|uid| secret.is_for(uid)) {
+        match self.secrets.account_uid(&secret.account).filter(|uid| secret.is_for(uid)) {
             None => plan.then(care(Task::Discard)),
             Some(_) if secret.is_complete => {}
             Some(uid) => match secret.obstacle() {
@@ -189,25 +163,6 @@ impl Care {
     }
 }
 
-/// A token that is bound to a Secret. Each object comes with its uid; an empty one matches any.
-pub(crate) async fn mint(
-    api: &Api,
-    (account, account_uid): (&Key, &str),
-    (secret, uid): (&Key, &str),
-    lifetime: Option<SignedDuration>,
-) -> Result<String, Failure> {
-    let bound = json!({"apiVersion": "v1", "kind": "Secret", "name": secret.name, "uid": uid});
-    let seconds = lifetime.map_or(LIFETIME_SECONDS, |lifetime| lifetime.as_secs());
-    let request = json!({
-        "apiVersion": "authentication.k8s.io/v1",
-        "kind": "TokenRequest",
-        "metadata": {"uid": account_uid},
-        "spec": {"boundObjectRef": bound, "expirationSeconds": seconds},
-    });
-    let reply = api.submit(Method::POST, Resource::SERVICE_ACCOUNTS, account, "token", &request);
-    Ok(reply.await?.text("/status/token").to_owned())
-}
-
 impl Action for Care {
     async fn perform(&self, api: &Api) -> Result<(), Failure> {
         match &self.task {
@@ -227,6 +182,7 @@ impl fmt::Display for Care {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::control::Update;
 
     #[test]
     fn a_secret_is_filled_while_its_account_lives_and_deleted_after() {

@@ -11,9 +11,13 @@ pub(crate) mod deployment;
 mod family;
 mod history;
 pub(crate) mod job;
+mod lineage;
 mod pod;
+mod refusals;
 pub(crate) mod replicas;
+mod seconds;
 pub(crate) mod stateful_set;
+mod strategy;
 #[cfg(test)]
 mod testing;
 pub(crate) mod time_to_live;

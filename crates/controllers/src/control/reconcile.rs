@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::agenda::Agenda;
 use super::backoff::Backoff;
-use super::{Action, Api, Failure, Plan, Setback};
+use super::{Action, Api, Cache, Failure, Key, Plan, Setback, Update};
 
 const CONCURRENT_PLANS: usize = 32;
 const CONCURRENT_REQUESTS: usize = 32;
@@ -42,6 +42,15 @@ pub(crate) trait Reconciler {
 
     /// Hears how a plan with actions ended. After a setback the key is planned again by itself.
     fn settle(&mut self, _key: &Self::Key, _setback: Option<&Setback<Self::Action>>) {}
+}
+
+/// Takes in news of objects that each have a plan of their own, and touches those.
+pub(crate) fn observe_each<T: PartialEq>(
+    cache: &mut Cache<T>,
+    update: Update<T>,
+    touched: &mut BTreeSet<Key>,
+) {
+    cache.apply(update, |key, _, _| _ = touched.insert(key.clone()));
 }
 
 /// Carries out a reconciler's plans until its news ends. With nothing to do, it sets no timer.

@@ -8,6 +8,7 @@ use objects::selector::LabelSelector;
 use serde_json::{Value, json};
 
 use super::BUDGETS;
+use crate::amount::{Amount, Round};
 use crate::control::{Change, Key, Patch, Subject, Write};
 use crate::labels::Labels;
 
@@ -35,12 +36,6 @@ pub(super) enum Limit {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Amount {
-    Pods(i64),
-    Percent(i64),
-}
-
-#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Counts {
     expected: i64,
     desired: i64,
@@ -48,27 +43,12 @@ pub(super) struct Counts {
     allowed: i64,
 }
 
-impl Amount {
-    fn read(amount: &Value) -> Option<Self> {
-        let percent = || amount.as_str()?.strip_suffix('%')?.parse().ok();
-        amount.as_i64().map(Self::Pods).or_else(|| percent().map(Self::Percent))
-    }
-
-    /// A share is rounded up.
-    fn of(self, total: i64) -> i64 {
-        match self {
-            Self::Pods(pods) => pods,
-            Self::Percent(percent) => (total * percent + 99) / 100,
-        }
-    }
-}
-
 impl Limit {
     /// How many pods must stay healthy.
     pub(super) fn healthy_of(self, expected: i64) -> i64 {
         match self {
-            Self::MinAvailable(amount) => amount.of(expected),
-            Self::MaxUnavailable(amount) => (expected - amount.of(expected)).max(0),
+            Self::MinAvailable(amount) => amount.of(expected, Round::Up),
+            Self::MaxUnavailable(amount) => (expected - amount.of(expected, Round::Up)).max(0),
             Self::None => 0,
         }
     }

@@ -130,9 +130,7 @@ impl Reconciler for Publisher {
     fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
         match news {
             News::Listing(listing) => self.directory.observe(listing, touched),
-            News::Endpoints(update) => {
-                self.published.apply(update, |key, _, _| _ = touched.insert(key.clone()));
-            }
+            News::Endpoints(update) => control::observe_each(&mut self.published, update, touched),
         }
     }
 

@@ -7,8 +7,8 @@ use objects::generated::{self, Material, Status};
 use serde_json::{Value, json};
 
 use super::{Secret, material};
+use crate::account_secrets::mint;
 use crate::control::{Action, Api, Failure, Key, Patch, Resource, Subject};
-use crate::token_secrets::mint;
 
 pub(super) struct Fill {
     pub(super) key: Key,

@@ -4,6 +4,7 @@ use rcgen::PublicKeyData;
 use serde_json::json;
 
 use super::*;
+use crate::control::Update;
 
 const START: Timestamp = Timestamp::UNIX_EPOCH;
 

@@ -68,9 +68,7 @@ impl Reconciler for Maker {
 
     fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
         match news {
-            News::Pod(update) => {
-                self.pods.apply(update, |key, _, _| _ = touched.insert(key.clone()))
-            }
+            News::Pod(update) => control::observe_each(&mut self.pods, update, touched),
             // An earlier pod of the same name may have left a claim, which has to go first.
             News::Claim(update) => self.claims.apply(update, |claim, _, new| {
                 let pods = self.pods.in_namespace(&claim.namespace).filter(|_| new.is_none());

@@ -55,7 +55,7 @@ impl Reconciler for Provisioner {
     type Action = Provision;
 
     fn observe(&mut self, update: Update<Claim>, touched: &mut BTreeSet<Key>) {
-        self.waiting.apply(update, |key, _, _| _ = touched.insert(key.clone()));
+        control::observe_each(&mut self.waiting, update, touched);
     }
 
     fn is_ready(&self) -> bool {

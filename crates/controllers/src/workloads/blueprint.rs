@@ -1,10 +1,9 @@
-//! Templates, kept small, and the parts of a spec that several workloads share.
+//! Templates, kept small.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use objects::edit::Edit;
 use objects::meta::Meta;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::control::Resource;
@@ -46,62 +45,5 @@ impl Fingerprint {
         let mut hasher = DefaultHasher::new();
         (Vec::from_iter(labels), Vec::from_iter(metadata), &template["spec"]).hash(&mut hasher);
         Self(hasher.finish())
-    }
-}
-
-/// A number of pods, or a percentage of them.
-#[derive(Debug, Deserialize, PartialEq)]
-#[serde(untagged)]
-enum Amount {
-    Count(i64),
-    Percent(String),
-}
-
-/// The pace of a rolling update.
-#[derive(Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct RollingUpdate {
-    max_surge: Option<Amount>,
-    max_unavailable: Option<Amount>,
-    pub(super) partition: i64,
-}
-
-/// Which way a percentage of pods is made whole.
-pub(super) enum Round {
-    Up,
-    Down,
-}
-
-impl RollingUpdate {
-    /// How many of `total` pods may be extra, and how many unavailable. One of the two is positive,
-    /// or nothing could ever be replaced.
-    pub(super) fn allowance(&self, total: i64, unavailable: Round) -> (i64, i64) {
-        let resolve = |amount: &Option<Amount>, round| match amount {
-            None => 0,
-            Some(Amount::Count(count)) => *count,
-            Some(Amount::Percent(text)) => {
-                let percent = i64::from(text.trim_end_matches('%').parse::<u32>().unwrap_or(0));
-                (percent * total + if matches!(round, Round::Up) { 99 } else { 0 }) / 100
-            }
-        };
-        match (resolve(&self.max_surge, Round::Up), resolve(&self.max_unavailable, unavailable)) {
-            (0, 0) => (0, 1),
-            both => both,
-        }
-    }
-}
-
-/// How a workload replaces its pods.
-#[derive(Debug, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Strategy {
-    r#type: String,
-    rolling_update: RollingUpdate,
-}
-
-impl Strategy {
-    /// `None` for `Recreate` and `OnDelete`.
-    pub(super) fn rolling(&self) -> Option<&RollingUpdate> {
-        (self.r#type == "RollingUpdate").then_some(&self.rolling_update)
     }
 }

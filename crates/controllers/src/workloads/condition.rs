@@ -1,11 +1,9 @@
 //! The conditions in a workload's status.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::control::{Change, Key, Setback, Write};
+use super::seconds::in_seconds;
 
 /// A list of conditions. Those of other writers pass through unchanged.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
@@ -71,40 +69,5 @@ impl Conditions {
 
     pub(super) fn remove(&mut self, kind: &str) {
         self.0.retain(|condition| condition.r#type != kind);
-    }
-}
-
-/// The API keeps whole seconds, so a finer time would never equal what was stored.
-pub(super) fn in_seconds(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
-}
-
-/// The time `seconds` after `start`, or the end of time.
-pub(super) fn after(start: Timestamp, seconds: i64) -> Timestamp {
-    Timestamp::from_second(start.as_second().saturating_add(seconds)).unwrap_or(Timestamp::MAX)
-}
-
-/// For each owner whose last plan could not create or delete a child: the reason, and the error.
-#[derive(Default)]
-pub(super) struct Refusals(BTreeMap<Key, (&'static str, String)>);
-
-impl Refusals {
-    pub(super) fn note(&mut self, owner: &Key, setback: Option<&Setback<Write>>) {
-        let Some(Setback { action, failure }) = setback else { return self.forget(owner) };
-        let reason = match action.change {
-            _ if failure.is_lost_race() => return,
-            Change::Create(_) => "FailedCreate",
-            Change::Delete { .. } => "FailedDelete",
-            Change::Patch(_) | Change::Status(_) => return,
-        };
-        self.0.insert(owner.clone(), (reason, failure.to_string()));
-    }
-
-    pub(super) fn get(&self, owner: &Key) -> Option<(&'static str, &str)> {
-        self.0.get(owner).map(|(reason, message)| (*reason, &**message))
-    }
-
-    pub(super) fn forget(&mut self, owner: &Key) {
-        self.0.remove(owner);
     }
 }

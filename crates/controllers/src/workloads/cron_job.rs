@@ -12,8 +12,8 @@ use objects::children;
 use objects::meta::Meta;
 
 use self::model::{Concurrency, CronJob, Job, JobState, Outcome, Reference, Status};
-use super::condition::after;
-use super::family::{self, Children};
+use super::family::Children;
+use super::seconds::after;
 use crate::control::{self, Api, Cache, Demand, Key, Plan, Reconciler, Resource, Update, Write};
 use crate::{Controller, Rule};
 
@@ -99,7 +99,7 @@ impl Reconciler for CronJobs {
 
     fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
         match news {
-            News::CronJob(update) => family::observe(&mut self.cron_jobs, update, touched),
+            News::CronJob(update) => control::observe_each(&mut self.cron_jobs, update, touched),
             News::Job(update) => self.jobs.observe(update, &self.cron_jobs, touched),
         }
     }

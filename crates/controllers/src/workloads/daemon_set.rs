@@ -10,17 +10,16 @@ mod tests;
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use objects::children::{daemon_set, revision};
 
-use self::model::{DaemonSet, Node};
+use self::model::{DaemonSet, Node, SetState};
 use self::placement::{Placement, Restarts};
 use super::BURST;
-use super::family::{self, Children};
-use super::history::{self, History, Revision, RevisionState};
-use super::pod::{self, Availability, Pod, PodState};
-use crate::control::{self, Api, Cache, Demand, Key, Plan, Reconciler, Resource, Update, Write};
+use super::history::{self, History};
+use super::lineage::{self, Lineage};
+use super::pod::{self, Availability};
+use crate::control::{self, Api, Cache, Key, Plan, Reconciler, Resource, Write};
 use crate::{Controller, Rule};
 
 const SETS: Resource = Resource::DAEMON_SETS;
@@ -39,50 +38,28 @@ pub(crate) const CONTROLLER: Controller = Controller {
 };
 
 async fn run(api: Api) {
-    let (demand, sets) = Demand::raised_by(&api, SETS, model::daemon_set, |_| true);
-    let revisions = api.watch(Resource::REVISIONS, "", |it| Some(history::read(SETS, it)));
-    let others = stream::select_all([
-        api.watch(Resource::NODES, "", |node| Some(Node::read(node))).map(News::Node).boxed(),
-        pod::watch(&api, SETS).map(News::Pod).boxed(),
-        revisions.map(News::Revision).boxed(),
-    ]);
-    let news = stream::select(sets.map(News::Set), demand.then(others.boxed()));
-    control::reconcile(&api, Daemons::new(), news.boxed()).await;
+    let nodes = api.watch(Resource::NODES, "", |node| Some(Node::read(node)));
+    let news = lineage::watch(&api, SETS, model::daemon_set, nodes);
+    control::reconcile(&api, Daemons::default(), news).await;
 }
 
-enum News {
-    Set(Update<DaemonSet>),
-    Node(Update<Node>),
-    Pod(Update<Pod>),
-    Revision(Update<Revision>),
-}
+type News = lineage::News<SetState, Node>;
 
+#[derive(Default)]
 struct Daemons {
-    sets: Cache<DaemonSet>,
+    lineage: Lineage<SetState>,
     nodes: Cache<Node>,
-    pods: Children<PodState>,
-    revisions: Children<RevisionState>,
     restarts: BTreeMap<Key, Restarts>,
 }
 
 impl Daemons {
-    fn new() -> Self {
-        Self {
-            sets: Cache::default(),
-            nodes: Cache::default(),
-            pods: Children::new(Resource::PODS),
-            revisions: Children::new(Resource::REVISIONS),
-            restarts: BTreeMap::new(),
-        }
-    }
-
     fn try_plan(&mut self, key: &Key, now: Timestamp) -> Result<Plan, Plan> {
-        let Some(set) = self.sets.get(key) else {
+        let Some(set) = self.lineage.sets.get(key) else {
             self.restarts.remove(key);
             return Ok(Plan::default());
         };
-        let pods = self.pods.claim(set, |_| true)?;
-        let history = History::of(set, set.template, &set.blueprint, &self.revisions)?;
+        let pods = self.lineage.pods.claim(set, |_| true)?;
+        let history = History::of(set, set.template, &set.blueprint, &self.lineage.revisions)?;
         let hash = history.latest.label(revision::LABEL).unwrap_or_default();
         let available = Availability { min_ready_seconds: set.spec.min_ready_seconds, now };
         let restarts = self.restarts.entry(key.clone()).or_default();
@@ -113,22 +90,16 @@ impl Reconciler for Daemons {
     type Action = Write;
 
     fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
-        match news {
-            News::Set(update) => family::observe(&mut self.sets, update, touched),
-            News::Pod(update) => self.pods.observe(update, &self.sets, touched),
-            News::Revision(update) => self.revisions.observe(update, &self.sets, touched),
-            News::Node(update) => self.nodes.apply(update, |_, old, new| {
-                let differs =
-                    |set: &DaemonSet| old.map(|it| set.fit(it)) != new.map(|it| set.fit(it));
-                let concerned = self.sets.iter().filter(|(_, set)| differs(set));
-                touched.extend(concerned.map(|(key, _)| key.clone()));
-            }),
-        }
+        let Some(update) = self.lineage.observe(news, touched) else { return };
+        self.nodes.apply(update, |_, old, new| {
+            let differs = |set: &DaemonSet| old.map(|it| set.fit(it)) != new.map(|it| set.fit(it));
+            let concerned = self.lineage.sets.iter().filter(|(_, set)| differs(set));
+            touched.extend(concerned.map(|(key, _)| key.clone()));
+        });
     }
 
     fn is_ready(&self) -> bool {
-        let children = self.pods.all.is_listed() && self.revisions.all.is_listed();
-        self.sets.is_listed() && self.nodes.is_listed() && children
+        self.lineage.is_listed() && self.nodes.is_listed()
     }
 
     fn plan(&mut self, key: &Key, now: Timestamp) -> Plan {

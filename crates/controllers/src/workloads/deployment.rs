@@ -20,8 +20,8 @@ use serde_json::{Value, json};
 
 use self::model::{Deployment, Set, SetState};
 use self::progress::Step;
-use super::condition::Refusals;
-use super::family::{self, Children};
+use super::family::Children;
+use super::refusals::Refusals;
 use crate::control::{
     self, Api, Cache, Demand, Index, Key, Outline, Plan, Reconciler, Resource, Setback, Update,
     Write,
@@ -100,7 +100,9 @@ impl Reconciler for Deployments {
 
     fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
         match news {
-            News::Deployment(update) => family::observe(&mut self.deployments, update, touched),
+            News::Deployment(update) => {
+                control::observe_each(&mut self.deployments, update, touched)
+            }
             News::Set(update) => self.sets.observe(update, &self.deployments, touched),
             News::Pod(update) => {
                 if !self.pods.is_listed() {

@@ -153,15 +153,6 @@ impl<T> Deref for Child<T> {
     }
 }
 
-/// Takes in news of owners, each of which touches its own plan.
-pub(super) fn observe<T: PartialEq>(
-    owners: &mut Cache<T>,
-    update: Update<T>,
-    touched: &mut BTreeSet<Key>,
-) {
-    owners.apply(update, |key, _, _| _ = touched.insert(key.clone()));
-}
-
 /// The children of one resource, filed by owner.
 pub(super) struct Children<T> {
     resource: Resource,

@@ -22,9 +22,9 @@ use serde_json::json;
 
 use self::model::{Job, Pod, PodState};
 use self::tally::Tally;
-use super::condition::{after, in_seconds};
-use super::family::{self, Children};
+use super::family::Children;
 use super::pod::{self, count};
+use super::seconds::{after, in_seconds};
 use crate::control::{
     self, Api, Cache, Change, Key, Patch, Plan, Reconciler, Resource, Update, Write,
 };
@@ -72,7 +72,7 @@ impl Reconciler for Jobs {
 
     fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
         match news {
-            News::Job(update) => family::observe(&mut self.jobs, update, touched),
+            News::Job(update) => control::observe_each(&mut self.jobs, update, touched),
             News::Pod(update) => self.pods.observe(update, &self.jobs, touched),
         }
     }

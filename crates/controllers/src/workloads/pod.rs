@@ -9,8 +9,8 @@ use objects::children::daemon_set;
 use objects::meta::Meta;
 use serde_json::Value;
 
-use super::condition::after;
 use super::family::{CHILD, Child, Tie};
+use super::seconds::after;
 use crate::Rule;
 use crate::control::{Api, Outline, Plan, Resource, Update};
 use crate::shared::Text;

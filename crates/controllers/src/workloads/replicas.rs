@@ -14,9 +14,10 @@ use serde_json::Value;
 
 use super::BURST;
 use super::blueprint::Blueprint;
-use super::condition::{Condition, Conditions, Refusals};
-use super::family::{self, Children, Owner};
+use super::condition::{Condition, Conditions};
+use super::family::{Children, Owner};
 use super::pod::{self, Availability, Pod, PodState, count};
+use super::refusals::Refusals;
 use crate::control::{
     self, Api, Cache, Demand, Key, Plan, Reconciler, Resource, Setback, Update, Write,
 };
@@ -115,7 +116,7 @@ impl Reconciler for Replicas {
 
     fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
         match news {
-            News::Set(update) => family::observe(&mut self.sets, update, touched),
+            News::Set(update) => control::observe_each(&mut self.sets, update, touched),
             News::Pod(update) => self.pods.observe(update, &self.sets, touched),
         }
     }

@@ -12,16 +12,15 @@ mod tests;
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use objects::children::{revision, stateful_set};
 
 use self::claims::{Claim, Claims};
-use self::model::{StatefulSet, Status};
-use super::family::{self, Children};
-use super::history::{self, History, Revision, RevisionState};
-use super::pod::{self, Availability, Pod, PodState, count};
-use crate::control::{self, Api, Cache, Demand, Key, Plan, Reconciler, Resource, Update, Write};
+use self::model::{SetState, StatefulSet, Status};
+use super::history::{self, History};
+use super::lineage::{self, Lineage};
+use super::pod::{self, Availability, Pod, count};
+use crate::control::{self, Api, Cache, Key, Plan, Reconciler, Resource, Write};
 use crate::{Controller, Rule};
 
 const SETS: Resource = Resource::STATEFUL_SETS;
@@ -40,46 +39,24 @@ pub(crate) const CONTROLLER: Controller = Controller {
 };
 
 async fn run(api: Api) {
-    let (demand, sets) = Demand::raised_by(&api, SETS, model::stateful_set, |_| true);
-    let revisions = api.watch(Resource::REVISIONS, "", |it| Some(history::read(SETS, it)));
     let claims = api.watch_metadata(Resource::CLAIMS, "", |claim| Some(Claim::read(claim)));
-    let others = stream::select_all([
-        pod::watch(&api, SETS).map(News::Pod).boxed(),
-        revisions.map(News::Revision).boxed(),
-        claims.map(News::Claim).boxed(),
-    ]);
-    let news = stream::select(sets.map(News::Set), demand.then(others.boxed()));
-    control::reconcile(&api, StatefulSets::new(), news.boxed()).await;
+    let news = lineage::watch(&api, SETS, model::stateful_set, claims);
+    control::reconcile(&api, StatefulSets::default(), news).await;
 }
 
-enum News {
-    Set(Update<StatefulSet>),
-    Pod(Update<Pod>),
-    Revision(Update<Revision>),
-    Claim(Update<Claim>),
-}
+type News = lineage::News<SetState, Claim>;
 
+#[derive(Default)]
 struct StatefulSets {
-    sets: Cache<StatefulSet>,
-    pods: Children<PodState>,
-    revisions: Children<RevisionState>,
+    lineage: Lineage<SetState>,
     claims: Cache<Claim>,
 }
 
 impl StatefulSets {
-    fn new() -> Self {
-        Self {
-            sets: Cache::default(),
-            pods: Children::new(Resource::PODS),
-            revisions: Children::new(Resource::REVISIONS),
-            claims: Cache::default(),
-        }
-    }
-
     fn try_plan(&self, set: &StatefulSet, now: Timestamp) -> Result<Plan, Plan> {
         let ordinal = |pod: &Pod| stateful_set::ordinal(&set.subject.key.name, &pod.key.name);
-        let pods = self.pods.claim(set, |pod| ordinal(pod).is_some())?;
-        let history = History::of(set, set.template, &set.blueprint, &self.revisions)?;
+        let pods = self.lineage.pods.claim(set, |pod| ordinal(pod).is_some())?;
+        let history = History::of(set, set.template, &set.blueprint, &self.lineage.revisions)?;
         let (current, update) = (history.named(&set.status.current_revision), history.latest);
         let available = Availability { min_ready_seconds: set.spec.min_ready_seconds, now };
 
@@ -150,24 +127,19 @@ impl Reconciler for StatefulSets {
     type Action = Write;
 
     fn observe(&mut self, news: News, touched: &mut BTreeSet<Key>) {
-        match news {
-            News::Set(update) => family::observe(&mut self.sets, update, touched),
-            News::Pod(update) => self.pods.observe(update, &self.sets, touched),
-            News::Revision(update) => self.revisions.observe(update, &self.sets, touched),
-            News::Claim(update) => self.claims.apply(update, |claim, _, _| {
-                let sets = self.sets.in_namespace(&claim.namespace).map(|(key, _)| key);
-                touched.extend(sets.filter(|set| claim.name.contains(&*set.name)).cloned());
-            }),
-        }
+        let Some(update) = self.lineage.observe(news, touched) else { return };
+        self.claims.apply(update, |claim, _, _| {
+            let sets = self.lineage.sets.in_namespace(&claim.namespace).map(|(key, _)| key);
+            touched.extend(sets.filter(|set| claim.name.contains(&*set.name)).cloned());
+        });
     }
 
     fn is_ready(&self) -> bool {
-        let children = self.pods.all.is_listed() && self.revisions.all.is_listed();
-        self.sets.is_listed() && self.claims.is_listed() && children
+        self.lineage.is_listed() && self.claims.is_listed()
     }
 
     fn plan(&mut self, key: &Key, now: Timestamp) -> Plan {
         let plan = |set| self.try_plan(set, now).unwrap_or_else(|first| first);
-        self.sets.get(key).map(plan).unwrap_or_default()
+        self.lineage.sets.get(key).map(plan).unwrap_or_default()
     }
 }

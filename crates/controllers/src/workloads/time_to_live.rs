@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use objects::meta::Meta;
 use serde_json::{Value, json};
 
-use super::condition::after;
-use super::family;
+use super::seconds::after;
 use crate::control::{self, Action, Api, Cache, Failure, Key, Plan, Reconciler, Resource, Update};
 use crate::{Controller, Rule};
 
@@ -65,7 +64,7 @@ impl Reconciler for Expiries {
     type Action = Expiry;
 
     fn observe(&mut self, news: Update<Expiry>, touched: &mut BTreeSet<Key>) {
-        family::observe(&mut self.0, news, touched);
+        control::observe_each(&mut self.0, news, touched);
     }
 
     fn is_ready(&self) -> bool {

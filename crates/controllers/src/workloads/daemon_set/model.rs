@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::SETS;
 use crate::labels::Labels;
-use crate::workloads::blueprint::{Blueprint, Fingerprint, Strategy};
+use crate::workloads::blueprint::{Blueprint, Fingerprint};
 use crate::workloads::family::Owner;
+use crate::workloads::strategy::Strategy;
 
 pub(super) type DaemonSet = Owner<SetState>;
 

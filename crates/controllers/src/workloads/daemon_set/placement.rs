@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use objects::children::revision;
 
 use super::model::{DaemonSet, Fit, Node, Status};
+use crate::amount::Round;
 use crate::control::{Cache, Plan};
 use crate::shared::Text;
-use crate::workloads::blueprint::Round;
-use crate::workloads::condition::after;
 use crate::workloads::pod::{Availability, Phase, Pod};
+use crate::workloads::seconds::after;
 
 const LONGEST_WAIT: i64 = 15 * 60;
 

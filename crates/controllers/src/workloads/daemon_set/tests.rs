@@ -3,6 +3,7 @@ use objects::meta::Meta;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::control::Update;
 use crate::workloads::testing::*;
 
 fn node(name: &str, taint: Option<(&str, &str)>) -> Value {
@@ -24,14 +25,14 @@ fn news(set: &Value, nodes: &[Value], pods: &[&str], revisions: &[Value]) -> [Ne
     let pods = Vec::from_iter(pods.iter().map(|pod| daemon(set, pod)));
     [
         News::Set(Update::listing(std::slice::from_ref(set), model::daemon_set)),
-        News::Node(Update::listing(nodes, |node| Some(Node::read(node)))),
+        News::Other(Update::listing(nodes, |node| Some(Node::read(node)))),
         News::Pod(pod::listing(SETS, &pods)),
         News::Revision(Update::listing(revisions, |it| Some(history::read(SETS, it)))),
     ]
 }
 
 fn plan(set: &Value, nodes: &[Value], pods: &[&str]) -> Plan {
-    plan_after(&mut Daemons::new(), news(set, nodes, pods, &[revision::current(set, 1)]))
+    plan_after(&mut Daemons::default(), news(set, nodes, pods, &[revision::current(set, 1)]))
 }
 
 #[test]
@@ -76,7 +77,7 @@ fn an_update_keeps_to_its_allowance() {
 
 #[test]
 fn a_pod_that_fails_again_is_replaced_after_a_wait() {
-    let (set, nodes, mut daemons) = (owner(SETS, json!({})), [node("a", None)], Daemons::new());
+    let (set, nodes, mut daemons) = (owner(SETS, json!({})), [node("a", None)], Daemons::default());
     let revisions = [revision::current(&set, 1)];
     let first = plan_after(&mut daemons, news(&set, &nodes, &["a old Failed"], &revisions));
     assert_eq!((&*outline(&first), &*first.events[0].reason), ("-a-old", "FailedDaemonPod"));
@@ -98,7 +99,7 @@ fn the_template_becomes_the_newest_revision_and_unused_ones_are_trimmed() {
         (vec![squatter], String::new(), Some(1)),
     ];
     for (revisions, expected, collisions) in cases {
-        let plan = plan_after(&mut Daemons::new(), news(&set, &[], &[], &revisions));
+        let plan = plan_after(&mut Daemons::default(), news(&set, &[], &[], &revisions));
         let found = (outline(&plan), reported(&plan).integer("/status/collisionCount"));
         assert_eq!(found, (expected, collisions));
     }

@@ -6,11 +6,13 @@ use objects::meta::Meta;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::amount::Round;
 use crate::control::Resource;
-use crate::workloads::blueprint::{Blueprint, Fingerprint, Round, Strategy};
+use crate::workloads::blueprint::{Blueprint, Fingerprint};
 use crate::workloads::condition::Conditions;
 use crate::workloads::family::{Child, Owner};
 use crate::workloads::replicas;
+use crate::workloads::strategy::Strategy;
 
 pub(super) type Annotations = BTreeMap<String, String>;
 pub(super) type Deployment = Owner<DeploymentState>;

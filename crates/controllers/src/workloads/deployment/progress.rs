@@ -6,8 +6,9 @@ use super::Rollout;
 use super::model::{Set, Status};
 use super::revisions::REVISION;
 use crate::control::{Change, Patch, Plan, Subject, Write};
-use crate::workloads::condition::{Condition, after, in_seconds};
+use crate::workloads::condition::Condition;
 use crate::workloads::replicas::FAILURE;
+use crate::workloads::seconds::{after, in_seconds};
 
 const PROGRESSING: &str = "Progressing";
 const PAUSED: &str = "DeploymentPaused";

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::indexes::Indexes;
-use crate::workloads::condition::after;
+use crate::workloads::seconds::after;
 
 /// How a pod ended, or is ending.
 #[derive(PartialEq)]

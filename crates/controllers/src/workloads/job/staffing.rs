@@ -12,8 +12,8 @@ use super::tally::Retries;
 use super::{Run, let_go};
 use crate::control::{Plan, Resource, Write};
 use crate::workloads::BURST;
-use crate::workloads::condition::after;
 use crate::workloads::pod::{self, Phase};
+use crate::workloads::seconds::after;
 
 const FIRST_DELAY: i64 = 10;
 const LONGEST_DELAY: i64 = 600;

@@ -5,7 +5,8 @@ use super::indexes::Indexes;
 use super::model::{Status, Uncounted};
 use super::policy::Consequence;
 use crate::control::Event;
-use crate::workloads::condition::{Condition, after, in_seconds};
+use crate::workloads::condition::Condition;
+use crate::workloads::seconds::{after, in_seconds};
 
 /// These two announce the outcome, and the next two follow once every pod has ended.
 pub(super) const SUCCEEDING: &str = "SuccessCriteriaMet";

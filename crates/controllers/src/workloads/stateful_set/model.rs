@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::SETS;
-use crate::workloads::blueprint::{Blueprint, Fingerprint, Strategy};
+use crate::workloads::blueprint::{Blueprint, Fingerprint};
 use crate::workloads::family::Owner;
+use crate::workloads::strategy::Strategy;
 
 pub(super) type StatefulSet = Owner<SetState>;
 

@@ -2,6 +2,7 @@ use objects::meta::Meta;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::control::Update;
 use crate::workloads::testing::*;
 
 /// Pods are given by ordinal: `-` for none, or a state, which may start with `old`.
@@ -22,9 +23,9 @@ fn plan(spec: Value, pods: &[&str], claims: &[Value]) -> Plan {
         News::Pod(pod::listing(SETS, &Vec::from_iter(pods))),
         News::Set(Update::listing(&[set], model::stateful_set)),
         News::Revision(Update::listing(&revisions, |it| Some(history::read(SETS, it)))),
-        News::Claim(Update::listing(claims, |claim| Some(Claim::read(claim)))),
+        News::Other(Update::listing(claims, |claim| Some(Claim::read(claim)))),
     ];
-    plan_after(&mut StatefulSets::new(), news)
+    plan_after(&mut StatefulSets::default(), news)
 }
 
 #[test]
