@@ -34,6 +34,7 @@ mod keys;
 mod kubeconfig;
 mod logging;
 mod manifests;
+mod period;
 mod reach;
 mod reset;
 mod restore;
