@@ -58,7 +58,7 @@ impl Shell {
 
     /// Returns both outputs.
     #[track_caller]
-    fn expect(&self, line: &str, status: i32) -> String {
+    pub(crate) fn expect(&self, line: &str, status: i32) -> String {
         let Finished { code, stdout, stderr } = self.spawn(line).finish();
         assert_eq!(code, Some(status), "{line}: {stdout}{stderr}");
         stdout + &stderr

@@ -36,6 +36,7 @@ mod stopping;
 mod suggest;
 mod top;
 mod transport;
+mod upgrades;
 mod webhooks;
 
 /// The binary under test.
