@@ -1,5 +1,7 @@
 //! The README and the pages under `docs/`.
 
+mod readme;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -34,7 +36,7 @@ fn readme_lists_every_page() {
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
-    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    let link = Regex::new(r#"\]\(([^):# ]*)(?:#([^) ]*))?(?: "[^"]*")?\)"#).unwrap();
     let mut broken = Vec::new();
     for page in pages().chain(["README.md", "CONTRIBUTING.md"].map(|name| root().join(name))) {
         for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
