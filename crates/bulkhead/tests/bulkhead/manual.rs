@@ -53,3 +53,37 @@ fn every_link_leads_to_a_file_and_a_heading() {
     }
     assert_eq!(broken, [""; 0]);
 }
+
+/// Whether a file has a test of this name that is not ignored.
+fn has_test(file: &Path, name: &str) -> bool {
+    let test = format!(r"((?:\s*#\[.*\]\n)+)\s*(?:async )?fn {name}\(");
+    let source = fs::read_to_string(file).unwrap();
+    Regex::new(&test).unwrap().captures(&source).is_some_and(|found| {
+        ["#[test]", "#[tokio::test"].iter().any(|mark| found[1].contains(mark))
+            && !found[1].contains("#[ignore")
+    })
+}
+
+#[test]
+fn every_promise_names_tests_that_exist() {
+    let docs = root().join("docs");
+    let page = fs::read_to_string(docs.join("security.md")).unwrap();
+    let section = page.split("\n## ").find(|it| it.starts_with("Promises\n")).unwrap();
+    let promises = Vec::from_iter(section.lines().filter(|it| it.starts_with('|')).skip(2));
+    assert!(!promises.is_empty());
+    let link = Regex::new(r#"\]\(([^) ]*)(?: "(\w+)")?\)"#).unwrap();
+    let mut faults = Vec::new();
+    for promise in promises {
+        let tests = promise.trim_end_matches('|').rsplit('|').next().unwrap();
+        assert!(link.is_match(tests), "no test: {promise}");
+        for found in link.captures_iter(tests) {
+            if !found.get(2).is_some_and(|name| has_test(&docs.join(&found[1]), name.as_str())) {
+                faults.push(found[0].to_owned());
+            }
+        }
+    }
+    assert_eq!(faults, [""; 0], r#"each must be [label](FILE "a_test_in_that_file")"#);
+
+    let this_file = root().join(file!());
+    assert!(has_test(&this_file, "readme_lists_every_page") && !has_test(&this_file, "has_test"));
+}
