@@ -42,6 +42,7 @@ mod suggest;
 mod top;
 mod transport;
 mod units;
+mod upgrades;
 mod user_credentials;
 mod webhooks;
 
