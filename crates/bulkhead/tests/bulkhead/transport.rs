@@ -96,8 +96,12 @@ fn a_client_that_would_take_p384_gets_the_cheaper_key_exchange() {
     roots
         .add(CertificateDer::from_pem_file(cluster.data_dir().join("keys/ca.crt")).unwrap())
         .unwrap();
-    let config =
-        rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let provider = rustls::crypto::ring::default_provider();
+    let config = rustls::ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let offered = &config.crypto_provider().kx_groups;
     assert!(offered.iter().any(|group| group.name() == rustls::NamedGroup::secp384r1));
 
