@@ -22,6 +22,10 @@ pub const NODE_REVOKED: &str = "the node has been revoked";
 /// In the 403 for an address that a node may not have. An agent that reads it does without.
 pub const OWN_ADDRESSES: &str = "the node's addresses are its own";
 
+/// An agent names this among its TLS protocols, though it is never chosen. It proves nothing, and
+/// only lets other callers' handshakes pass the thousands that follow a restart.
+pub const AGENT_MARK: &[u8] = b"bulkhead-agent";
+
 /// What a Revocation ends. It prints as that object's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Revoked<'a> {

@@ -20,12 +20,16 @@ macro_rules! need {
 
 /// Reports that the calling test is skipped, and why.
 pub fn skip<T>(reason: &str) -> Option<T> {
+    assert!(env::var("CI").as_deref() != Ok("true"), "no test may be skipped in CI: {reason}");
+    report(reason);
+    None
+}
+
+fn report(reason: &str) {
     let thread = thread::current();
     let test = thread.name().unwrap_or("a test");
-    assert!(env::var("CI").as_deref() != Ok("true"), "{test} may not be skipped in CI: {reason}");
     // Unlike `eprintln!`, this is not captured by the test harness.
     let _ = io::stderr().write_all(format!("skipped {test}: {reason}\n").as_bytes());
-    None
 }
 
 /// The test needs to run as root.
@@ -52,16 +56,20 @@ pub fn cni_plugins() -> Option<PathBuf> {
         .or_else(|| skip("it needs the CNI plugins, which scripts/test installs"))
 }
 
-/// The test needs a folder of public fixtures, which are kept outside the repository.
+/// The test needs a folder of public fixtures, which are kept outside the repository. Nothing
+/// installs them, so CI too may do without, unless `BULKHEAD_CORPUS` says that they are there.
 pub fn corpus(folder: &str) -> Option<PathBuf> {
-    let beside_checkout = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
-    let path =
-        env::var_os("BULKHEAD_CORPUS").map_or_else(beside_checkout, PathBuf::from).join(folder);
-    if path.is_dir() {
-        Some(path)
-    } else {
-        skip(&format!("it needs the corpus folder {folder}; set BULKHEAD_CORPUS to its parent"))
+    if let Some(corpus) = env::var_os("BULKHEAD_CORPUS") {
+        let path = Path::new(&corpus).join(folder);
+        assert!(path.is_dir(), "BULKHEAD_CORPUS has no folder {folder}");
+        return Some(path);
     }
+    let usual = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus").join(folder);
+    if !usual.is_dir() {
+        report(&format!("it needs the corpus folder {folder}; set BULKHEAD_CORPUS to its parent"));
+        return None;
+    }
+    Some(usual)
 }
 
 /// Where `scripts/test` puts the programs that it installs.

@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use objects::enrolment::AGENT_MARK;
 use rustls::ServerConfig;
 use rustls::server::Acceptor;
 use tokio::net::{TcpListener, TcpStream};
@@ -26,10 +27,6 @@ use crate::authentication::Caller;
 use crate::flow::Link;
 use crate::limits;
 use crate::server::Shared;
-
-/// An agent names this among its protocols, though it is never chosen. It proves nothing, and only
-/// lets other callers' handshakes pass the thousands that follow a restart.
-const AGENT: &[u8] = b"bulkhead-agent";
 
 /// How often a silent peer is asked whether it is still there, so that its watches are let go.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
@@ -73,7 +70,8 @@ async fn shake_hands(
     source: SocketAddr,
 ) -> io::Result<Box<TlsStream<Socket>>> {
     let hello = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
-    let is_agent = hello.client_hello().alpn().is_some_and(|mut all| all.any(|it| it == AGENT));
+    let is_agent =
+        hello.client_hello().alpn().is_some_and(|mut all| all.any(|it| it == AGENT_MARK));
     let mut handshake = pin!(async { hello.into_stream(tls).await });
     loop {
         let seat = server.flow.handshake_turn(source.ip(), is_agent).await;

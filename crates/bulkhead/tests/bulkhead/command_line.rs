@@ -31,15 +31,6 @@ fn help_shows_what_people_run_and_hides_the_rest() {
 }
 
 #[test]
-fn every_flag_of_up_is_in_the_manual() {
-    let manual = include_str!("../../../../docs/commands.md");
-    let help = run(&["up", "--help"]).stdout;
-    let flags: Vec<_> = help.split_whitespace().filter(|word| word.starts_with("--")).collect();
-    assert!(flags.contains(&"--apply"));
-    assert_says(manual, &flags);
-}
-
-#[test]
 fn mistyped_command_line_exits_with_2_and_says_what_is_expected() {
     for (arguments, expected) in [
         (&[][..], "Usage:"),

@@ -4,8 +4,12 @@ mod readme;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use regex::Regex;
+use testkit::process::Process;
+
+use crate::BULKHEAD;
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -32,6 +36,29 @@ fn readme_lists_every_page() {
         let link = format!("](docs/{}) |", page.file_name().unwrap().display());
         assert!(readme.contains(&link), "no row has {link}");
     }
+}
+
+/// The long flags of a command, and of all the commands under it.
+fn flags(command: &[&str]) -> Vec<String> {
+    let help = Process::spawn(Command::new(BULKHEAD).args(command).arg("--help")).finish().stdout;
+    let flag = Regex::new(r"(?m)^  (?:-\w,|   ) (--[\w-]+)").unwrap();
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let names = listed.map_while(|line| line.split_whitespace().next()).filter(|it| *it != "help");
+    let below = names.flat_map(|name| flags(&[command, &[name]].concat()));
+    flag.captures_iter(&help).map(|found| found[1].to_owned()).chain(below).collect()
+}
+
+#[test]
+fn every_flag_is_in_the_manual_and_those_of_up_among_the_commands() {
+    let absent = |command: &[&str], text: &str| {
+        let words = Vec::from_iter(text.split(|it: char| !it.is_alphanumeric() && it != '-'));
+        let all = flags(command);
+        assert!(all.iter().any(|flag| flag == "--apply"));
+        Vec::from_iter(all.into_iter().filter(|flag| !words.contains(&flag.as_str())))
+    };
+    let read = |page| fs::read_to_string(page).unwrap();
+    assert_eq!(absent(&[], &String::from_iter(pages().map(read))), [""; 0]);
+    assert_eq!(absent(&["up"], &read(root().join("docs/commands.md"))), [""; 0]);
 }
 
 #[test]

@@ -96,6 +96,7 @@ fn a_client_that_would_take_p384_gets_the_cheaper_key_exchange() {
     roots
         .add(CertificateDer::from_pem_file(cluster.data_dir().join("keys/ca.crt")).unwrap())
         .unwrap();
+    #[expect(deprecated, reason = "it is the provider that the product uses")]
     let provider = rustls::crypto::ring::default_provider();
     let config = rustls::ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()

@@ -15,13 +15,11 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use objects::enrolment::AGENT_MARK;
 
 /// How often a quiet connection is pinged, and how long the answer may take.
 pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(15);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Named among the protocols, so that the server can let people in ahead of a herd of nodes.
-const AGENT: &str = "bulkhead-agent";
 
 pub(super) type Http =
     hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
@@ -67,7 +65,7 @@ impl Connections {
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         let https = |protocol: &str| {
             let mut tls = tls.clone();
-            tls.alpn_protocols = vec![protocol.into(), AGENT.into()];
+            tls.alpn_protocols = vec![protocol.into(), AGENT_MARK.into()];
             let name: Arc<dyn ResolveServerName + Send + Sync> = match server_name.clone() {
                 Some(name) => Arc::new(FixedServerNameResolver::new(name)),
                 None => Arc::new(DefaultServerNameResolver::default()),

@@ -5,7 +5,7 @@
 //! - A [`dialer`] holds one identity, and a [`link`] is its connection. [`scan`] picks out of the
 //!   answers what little is needed.
 //! - The [`layout`] says which pods there are, and makes them from [`manifests`].
-//! - An [`agent`] makes the requests of one node.
+//! - An [`agent`] makes the requests of one node, and a [`hog`] those that no node should.
 //! - The [`record`] times each write's event, and keeps whatever went wrong.
 
 pub(super) mod agent;
@@ -14,6 +14,7 @@ pub(super) mod agent;
 #[allow(dead_code, reason = "the agent uses more of it")]
 mod backoff;
 pub(super) mod dialer;
+pub(super) mod hog;
 pub(super) mod layout;
 pub(super) mod link;
 mod manifests;

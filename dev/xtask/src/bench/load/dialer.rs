@@ -10,6 +10,7 @@ use anyhow::Result;
 use authority::Credential;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use objects::codec::{self, Format};
+use objects::enrolment::AGENT_MARK;
 use objects::meta::Meta;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -77,7 +78,7 @@ impl Dialer {
         tls.alpn_protocols = vec![protocol.into()];
         if let Some(node) = self.node {
             socket.bind((node, 0).into())?;
-            tls.alpn_protocols.push(b"bulkhead-agent".into());
+            tls.alpn_protocols.push(AGENT_MARK.into());
         }
         let socket = timeout(CONNECT_TIMEOUT, socket.connect(self.address)).await??;
         socket.set_nodelay(true)?;

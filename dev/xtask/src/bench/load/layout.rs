@@ -105,6 +105,16 @@ impl Layout {
     }
 }
 
+/// Has Bulkhead enrol a node and certify a new key.
+pub(super) async fn certify(admin: &Link, number: usize) -> Result<Dialer> {
+    let (name, key) = (node_name(number), OwnKey::generate()?);
+    let enrolments = format!("/apis/{API_VERSION}/{ENROLMENTS}");
+    admin.create(&enrolments, &enrolment::object(&name, json!({}))).await?;
+    let request = json!({"spec": {"request": key.request()?}});
+    let issued = admin.create(&format!("{enrolments}/{name}/certificate"), &request).await?;
+    admin.dialer.showing(&key.certified_by(issued.text("/status/certificate").into()))
+}
+
 impl Node {
     /// Makes its object, and connects with the certificate that `dialer` holds.
     pub(crate) async fn register(admin: &Link, number: usize, dialer: Dialer) -> Result<Arc<Self>> {
@@ -114,15 +124,9 @@ impl Node {
         Ok(Arc::new(Self { number, name, uid: object.uid().into(), link }))
     }
 
-    /// Has Bulkhead enrol a node and certify a new key, and registers the node.
+    /// Registers it with a certificate of Bulkhead's.
     pub(crate) async fn enrol(admin: &Link, number: usize) -> Result<Arc<Self>> {
-        let (name, key) = (node_name(number), OwnKey::generate()?);
-        let enrolments = format!("/apis/{API_VERSION}/{ENROLMENTS}");
-        admin.create(&enrolments, &enrolment::object(&name, json!({}))).await?;
-        let request = json!({"spec": {"request": key.request()?}});
-        let issued = admin.create(&format!("{enrolments}/{name}/certificate"), &request).await?;
-        let credential = key.certified_by(issued.text("/status/certificate").into());
-        Self::register(admin, number, admin.dialer.showing(&credential)?).await
+        Self::register(admin, number, certify(admin, number).await?).await
     }
 
     pub(super) fn namespace(&self) -> String {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use h2::RecvStream;
 use h2::client::SendRequest;
-use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{Method, Request, Response};
 use objects::meta::Meta;
 use serde_json::Value;
@@ -101,14 +101,7 @@ impl Link {
         path: &str,
         body: Bytes,
     ) -> Result<Response<RecvStream>, Failure> {
-        let request = Request::builder()
-            .header(CONTENT_TYPE, if method == Method::PATCH { STRATEGIC_MERGE } else { JSON })
-            .header(ACCEPT, JSON)
-            .header(USER_AGENT, "bench")
-            .method(method)
-            .uri(format!("https://{}{path}", self.dialer.address))
-            .body(())
-            .expect("the benchmark's paths are valid");
+        let request = self.head(method, path);
         let (response, mut input) = self.streams().await?.send_request(request, body.is_empty())?;
         // A server may refuse without reading the body, and its answer says more than this failure.
         if !body.is_empty() {
@@ -123,6 +116,26 @@ impl Link {
             .map_or_else(|_| text.escape_ascii().to_string(), |it| it.text("/message").into());
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok());
         Err(self.refusal(head.status.as_u16(), message, retry_after))
+    }
+
+    /// Posts the first half of a body, and waits for the server to give up on the second.
+    pub(super) async fn stall(&self, path: &str, half: Bytes) -> Result<(), Failure> {
+        let mut request = self.head(Method::POST, path);
+        request.headers_mut().insert(CONTENT_LENGTH, (2 * half.len()).into());
+        let (response, mut input) = self.streams().await?.send_request(request, false)?;
+        input.send_data(half, false)?;
+        Ok(response.await.map(drop)?)
+    }
+
+    fn head(&self, method: Method, path: &str) -> Request<()> {
+        Request::builder()
+            .header(CONTENT_TYPE, if method == Method::PATCH { STRATEGIC_MERGE } else { JSON })
+            .header(ACCEPT, JSON)
+            .header(USER_AGENT, "bench")
+            .method(method)
+            .uri(format!("https://{}{path}", self.dialer.address))
+            .body(())
+            .expect("the benchmark's paths are valid")
     }
 
     pub(super) fn refusal(&self, code: u16, message: String, retry_after: Option<&str>) -> Failure {

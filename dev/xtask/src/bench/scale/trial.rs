@@ -3,6 +3,7 @@
 //! The nodes share one thread. The administrator has another, so as not to queue behind them in the
 //! client. The calling thread minds the server.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -19,11 +20,11 @@ use tokio::time::{interval, sleep};
 use super::server::{Server, Stage};
 use super::{Arguments, Findings};
 use crate::bench::load::agent::Watch;
-use crate::bench::load::in_parallel;
 use crate::bench::load::layout::{Layout, Node};
 use crate::bench::load::link::Link;
 use crate::bench::load::record::{Record, Times};
 use crate::bench::load::scan::Needle;
+use crate::bench::load::{hog, in_parallel};
 
 const MEMORY_TARGET: Option<f64> = Some(2048.0);
 /// How many writes are under way while the cluster is filled.
@@ -67,7 +68,6 @@ pub(super) fn run(
     layout.services = arguments.services.min(layout.teams() * apps);
     let (server, admin) = Server::start(binary, arguments)?;
     let record = Arc::new(Record::default());
-    let thread = || Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let mut trial = Trial {
         arguments,
         findings,
@@ -81,7 +81,14 @@ pub(super) fn run(
         admin_thread: thread()?,
         server,
     };
-    let stages = [Trial::fill, Trial::start_controllers, Trial::connect, Trial::hold, Trial::herd];
+    let stages = [
+        Trial::fill,
+        Trial::start_controllers,
+        Trial::connect,
+        Trial::hold,
+        Trial::herd,
+        Trial::hogs,
+    ];
     stages.into_iter().try_for_each(|stage| {
         let outcome = stage(&mut trial);
         trial.findings.faults.extend(trial.record.take_faults());
@@ -229,6 +236,30 @@ impl Trial<'_> {
         self.check_cluster()
     }
 
+    /// The steady state again, beside three nodes that misbehave.
+    fn hogs(&mut self) -> Result<()> {
+        let Arguments { rate, seconds, .. } = *self.arguments;
+        let (hogs_thread, theirs) = (thread()?, Arc::new(Record::default()));
+        let (admin, first) = (Link::new(self.admin.dialer.clone(), &theirs), self.layout.nodes);
+        let before = self.server.mebibytes();
+        self.server.peak = before;
+        self.record.take_throttled();
+        let task = hogs_thread.spawn(async move { hog::unleash(&admin, first).await });
+        self.finish("starting the hogs", 1, task)?;
+        let meter = self.meter();
+        self.change((rate * seconds) as usize, rate)?;
+        let [elapsed, server, _] = self.since(meter);
+        let delays = self.events()?;
+        drop(hogs_thread);
+        let findings = &mut *self.findings;
+        findings.add("beside hogs: memory added, MiB", self.server.peak - before, None);
+        findings.add("  the server's CPU then, % of a core", 100.0 * server / elapsed, None);
+        findings.add("  write to event then, p99, ms", delays.percentile(99), Some(50.0));
+        findings.add("  answers of 429 to the hogs", theirs.take_throttled() as f64, None);
+        findings.add("  answers of 429 to the others", self.record.take_throttled() as f64, None);
+        self.check_cluster()
+    }
+
     /// Changes pods on the clock, whether or not earlier changes are answered, and node by node.
     /// Returns how many were acknowledged.
     fn change(&mut self, count: usize, rate: u32) -> Result<usize> {
@@ -350,6 +381,10 @@ impl Trial<'_> {
         let now = self.meter();
         [now.0 - earlier.0, now.1 - earlier.1, now.2 - earlier.2].map(|time| time.as_secs_f64())
     }
+}
+
+fn thread() -> io::Result<Runtime> {
+    Builder::new_multi_thread().worker_threads(1).enable_all().build()
 }
 
 async fn tainted_nodes(admin: &Link) -> Result<usize> {
