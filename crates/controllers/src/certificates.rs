@@ -26,7 +26,7 @@ use crate::control::{self, Api, Cache, Key, Plan, Reconciler, Resource, Update};
 use crate::{Controller, Rule, Settings};
 
 const GROUP: &str = "certificates.k8s.io";
-const REQUESTS: Resource =
+pub(crate) const REQUESTS: Resource =
     Resource::v1(GROUP, "CertificateSigningRequest", "certificatesigningrequests");
 const SIGNERS: Resource = Resource::v1(GROUP, "Signer", "signers");
 const REVIEWS: Resource =
@@ -75,9 +75,14 @@ impl Request {
         let is_issued = request.has("/status/certificate");
         let closing = ["Denied", "Failed"].into_iter().chain(is_issued.then_some("Approved"));
         let closing = closing.filter_map(|kind| request.condition(kind)).next();
+        let created = request.time("/metadata/creationTimestamp");
         let (since, kept) = match closing.and_then(|it| it.time("/lastUpdateTime")) {
+            // Its issuer wrote the conditions' times. It was signed while it was still kept open.
+            _ if user::is_record(request) => {
+                (created, KEPT_OPEN + user::lifetime(request) + KEPT_CLOSED)
+            }
             Some(closed) => (Some(closed), KEPT_CLOSED),
-            None => (request.time("/metadata/creationTimestamp"), KEPT_OPEN),
+            None => (created, KEPT_OPEN),
         };
         Self {
             uid: request.uid().into(),

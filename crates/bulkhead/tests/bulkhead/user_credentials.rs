@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use testkit::client::Client;
 use testkit::cluster::Cluster;
 use testkit::process::{Process, Signal};
-use testkit::{isolation, need};
+use testkit::{isolation, need, wait};
 
 use crate::BULKHEAD;
 use crate::credentials::certificate_in;
@@ -166,6 +166,25 @@ fn the_server_holds_the_limits_for_those_who_ask_without_the_command() {
     ] {
         assert_eq!(ask(name, group), b"", "{name} {group}");
     }
+}
+
+#[test]
+fn an_issued_request_does_not_go_with_an_owner_as_a_pending_one_does() {
+    let cluster = need!(start(&[]));
+    let admin = cluster.admin();
+    issue(&cluster, "ann", "--ttl=10m");
+    let issued = admin.get(REQUESTS).ok()["items"][0].take();
+    admin.post(REQUESTS, &json!({"metadata": {"name": "pending"}, "spec": issued["spec"]})).ok();
+    let [issued, pending] = [issued.name(), "pending"].map(|name| format!("{REQUESTS}/{name}"));
+    let gone = json!({"apiVersion": "v1", "kind": "Namespace", "name": "gone", "uid": "1"});
+    for path in [&issued, &pending] {
+        let owned = json!({"metadata": {"ownerReferences": [gone]}});
+        admin.merge(&format!("{path}/approval"), &owned).ok();
+    }
+    wait::until("the pending one to go", || admin.get(&pending).status == 404);
+    wait::until("the other to lose its owner", || {
+        !admin.get(&issued).ok().has("/metadata/ownerReferences")
+    });
 }
 
 #[test]

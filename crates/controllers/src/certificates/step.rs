@@ -67,7 +67,12 @@ impl Action for Step {
                 }
             }
             Task::Fail(why) => ("status", self.failing(why)),
-            Task::Delete => return api.delete(REQUESTS, &self.key, &self.request.uid).await,
+            Task::Delete => {
+                // One that has been signed since it was seen may have to stay.
+                let Request { uid, version, .. } = &self.request;
+                let options = json!({"preconditions": {"uid": uid, "resourceVersion": version}});
+                return api.delete_with(REQUESTS, &self.key, options).await.map(drop);
+            }
         };
         let patch =
             json!({"metadata": {"resourceVersion": self.request.version}, "status": status});

@@ -128,3 +128,27 @@ fn a_request_gets_the_step_that_its_state_and_age_call_for() {
         assert_eq!(plan.wake.is_some(), expected != "delete");
     }
 }
+
+#[test]
+fn a_users_issued_request_outlasts_its_certificate_whatever_its_conditions_say() {
+    const HOUR: i64 = 3600;
+    let created = Timestamp::from_second(1000 * HOUR).unwrap();
+    for (signer, condition, certificate, asked, hours) in [
+        (USER_SIGNER, "Approved", Some("x"), Some(8 * HOUR), 25 + 8),
+        (USER_SIGNER, "Failed", Some("x"), Some(8 * HOUR), 25 + 8),
+        (USER_SIGNER, "Approved", Some("x"), None, 25 + 168),
+        (USER_SIGNER, "Approved", Some("x"), Some(i64::MAX), 25 + 168),
+        (USER_SIGNER, "Approved", None, None, 24),
+        (USER_SIGNER, "Denied", None, None, -999),
+        (CLIENT, "Approved", Some("x"), None, -999),
+    ] {
+        let backdated = json!({"type": condition, "lastUpdateTime": Timestamp::UNIX_EPOCH});
+        let request = json!({
+            "metadata": {"creationTimestamp": created},
+            "spec": {"signerName": signer, "expirationSeconds": asked},
+            "status": {"conditions": [backdated], "certificate": certificate},
+        });
+        let kept = created.duration_until(Request::of(&request, &Reader).expires.unwrap());
+        assert_eq!(kept, SignedDuration::from_hours(hours), "{request}");
+    }
+}

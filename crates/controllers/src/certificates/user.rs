@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
+use objects::meta::Meta;
 use serde_json::{Value, json};
 
 use super::Applicant;
@@ -43,4 +45,16 @@ pub(super) fn needed_rights(who: &Applicant) -> impl Iterator<Item = Value> {
     let groups = who.groups.iter().map(|group| ("groups", group));
     let all = [("users", &who.name)].into_iter().chain(groups);
     all.map(|(resource, name)| json!({"verb": "impersonate", "resource": resource, "name": name}))
+}
+
+/// Whether a request is the only record of a credential's serial number, by which that is revoked.
+pub(crate) fn is_record(request: &Value) -> bool {
+    request.text("/spec/signerName") == USER_SIGNER && request.has("/status/certificate")
+}
+
+/// How long the certificate of a request lasts at most.
+pub(super) fn lifetime(request: &Value) -> SignedDuration {
+    let longest = LONGEST_USER_LIFETIME.as_secs().cast_signed();
+    let asked = request.integer("/spec/expirationSeconds");
+    SignedDuration::from_secs(asked.map_or(longest, |asked| asked.min(longest)))
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::graph::{Address, Place};
 use super::object::{FOREGROUND, ORPHAN, OWNERS, Object, Stage, has_finalizer};
+use crate::certificates::{REQUESTS, user};
 use crate::control::{Action, Api, Failure, Key, METADATA, Patch, Resource};
 use crate::discovery::DEFINITIONS;
 
@@ -78,7 +79,11 @@ impl Chore {
         for (address, owner) in addresses.iter().zip(&self.object.owners) {
             owners.push(look_up(api, address, &owner.uid).await?);
         }
-        match Verdict::on(live, &owners, has_dependents) {
+        let verdict = match Verdict::on(live, &owners, has_dependents) {
+            Verdict::Delete(_) if must_stay(api, &self.place).await? => Verdict::Disown(Vec::new()),
+            verdict => verdict,
+        };
+        match verdict {
             Verdict::Keep => Ok(()),
             Verdict::Disown(kept) => api
                 .patch(*resource, key, None, &setting(live, "ownerReferences", kept))
@@ -136,6 +141,12 @@ impl Action for Chore {
             Task::Release => self.release(api, &live, FOREGROUND).await,
         }
     }
+}
+
+/// Whoever issues a user's credential chooses its request's owners, and may not delete it.
+async fn must_stay(api: &Api, Place { resource, key }: &Place) -> Result<bool, Failure> {
+    Ok(*resource == REQUESTS
+        && user::is_record(&api.read(&resource.path(key), "application/json").await?))
 }
 
 /// The stage of the owner with this uid, or `None` if the server says that it is gone.
