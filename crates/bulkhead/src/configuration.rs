@@ -10,6 +10,7 @@ mod setting;
 mod tests;
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
@@ -42,6 +43,20 @@ const CONFIGURABLE: [Configurable; 5] = [
     Configurable { path: &["restore"], shares_with: Some("up") },
 ];
 
+/// Where the flags that nobody typed come from, for a value that is checked after parsing.
+#[derive(Default)]
+pub(crate) struct Origins(Vec<Setting>);
+
+impl Origins {
+    /// Puts the variable, or the file's line and key, before a fault in the value of `flag`.
+    pub(crate) fn blame(&self, flag: &str, fault: impl Display) -> anyhow::Error {
+        match self.0.iter().find(|setting| setting.flag == flag) {
+            Some(setting) => anyhow!("{}: {fault}", setting.origin),
+            None => anyhow!("{fault}"),
+        }
+    }
+}
+
 /// Every command and flag, with `--config` where it is taken.
 pub(crate) fn definition() -> Command {
     CONFIGURABLE.iter().fold(CommandLine::command(), |root, it| with_config(root, it.path))
@@ -68,15 +83,20 @@ pub(crate) fn parse(
     words: Vec<OsString>,
     environment: Environment,
 ) -> Result<CommandLine, clap::Error> {
-    CommandLine::from_arg_matches(&matches(words, environment)?)
+    let (matches, origins) = matches(words, environment)?;
+    Ok(CommandLine { origins, ..CommandLine::from_arg_matches(&matches)? })
 }
 
-fn matches(mut words: Vec<OsString>, environment: Environment) -> Result<ArgMatches, clap::Error> {
+fn matches(
+    mut words: Vec<OsString>,
+    environment: Environment,
+) -> Result<(ArgMatches, Origins), clap::Error> {
     let settings = settings(&words, environment)
         .map_err(|error| clap::Error::raw(ErrorKind::InvalidValue, error))?;
     let end_of_flags = words.iter().position(|word| word == "--").unwrap_or(words.len());
     words.splice(end_of_flags..end_of_flags, settings.iter().flat_map(|it| it.words.clone()));
-    definition().try_get_matches_from(words).map_err(|error| with_origins(error, &settings))
+    let matches = definition().try_get_matches_from(words);
+    Ok((matches.map_err(|error| with_origins(error, &settings))?, Origins(settings)))
 }
 
 /// What the environment and the file say of the flags that `words` leave out.

@@ -19,6 +19,7 @@ use http::Uri;
 use tracing::level_filters::LevelFilter;
 
 use self::membership::Membership;
+use crate::configuration::Origins;
 use crate::up::{DataFolder, Signals};
 use crate::{agent, logging, terminal};
 
@@ -48,11 +49,12 @@ pub(crate) struct Arguments {
     settings: node::Settings,
 }
 
-pub(crate) fn run(arguments: Arguments, log: LevelFilter) -> Result<()> {
+pub(crate) fn run(arguments: Arguments, origins: &Origins, log: LevelFilter) -> Result<()> {
     logging::start(log);
     let Arguments { server: servers, token, data_dir, kubelet, settings } = arguments;
     let token = token.filter(|token| !token.trim().is_empty());
-    let invitation = token.map(|token| token.parse::<Invitation>()).transpose()?;
+    let invitation = token.map(|token| token.parse::<Invitation>()).transpose();
+    let invitation = invitation.map_err(|fault| origins.blame("--token", fault))?;
     // A machine that cannot run containers must not spend the token.
     if !kubelet {
         agent::block_on(async { Ok(node::preflight(&settings).await?) })?;

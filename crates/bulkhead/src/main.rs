@@ -83,6 +83,8 @@ struct CommandLine {
     #[arg(long, global = true, env = "BULKHEAD_LOG_FORMAT", default_value = "text")]
     #[arg(value_name = "FORMAT", display_order = 101)]
     log_format: logging::Format,
+    #[arg(skip)]
+    origins: configuration::Origins,
 }
 
 #[derive(Subcommand)]
@@ -157,7 +159,7 @@ fn main() -> ExitCode {
 #[inline(never)]
 fn run() -> ExitCode {
     let parsed = configuration::parse(std::env::args_os().collect(), &|it| std::env::var_os(it));
-    let CommandLine { command, log, log_format } = match parsed {
+    let CommandLine { command, log, log_format, origins } = match parsed {
         Ok(parsed) => parsed,
         Err(mistake) if mistake.use_stderr() => {
             mistake.to_string().lines().for_each(terminal::log);
@@ -170,7 +172,7 @@ fn run() -> ExitCode {
     let outcome = match command {
         Command::Up(arguments) => up::run(*arguments, log).map(|()| Outcome::Yes),
         Command::Invite(arguments) => invite::run(&arguments),
-        Command::Join(arguments) => join::run(arguments, log).map(|()| Outcome::Yes),
+        Command::Join(arguments) => join::run(arguments, &origins, log).map(|()| Outcome::Yes),
         Command::Revoke(arguments) => revoke::run(&arguments),
         Command::Store(command) => store_gate::run(command, log),
         Command::Guard(command) => guard::run(command, log).map(|()| Outcome::Yes),

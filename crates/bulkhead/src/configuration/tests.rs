@@ -14,7 +14,7 @@ fn parsed(
     let word = |word: &str| OsString::from(if word == "FILE" { path } else { word });
     let words = ["bulkhead"].into_iter().chain(command.split(' ')).map(word).collect();
     let environment = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| word(it.1));
-    let mut found =
+    let (mut found, _) =
         matches(words, &environment).map_err(|error| error.to_string().replace(path, "FILE"))?;
     CommandLine::from_arg_matches(&found).unwrap();
     while let Some((_, inner)) = found.remove_subcommand() {

@@ -4,11 +4,13 @@ use std::fs;
 use std::process::Command;
 
 use testkit::cluster::{Cluster, NODE};
+use testkit::machines::{Network, SERVER, Subnet};
 use testkit::process::Pid;
-use testkit::{isolation, need};
+use testkit::{isolation, need, needs};
 
 use crate::BULKHEAD;
 use crate::fixtures::{Busybox, Resident, assert_says, refusal, succeed};
+use crate::joining::invite;
 
 const TOKEN: &str = "hush-hush";
 
@@ -55,4 +57,47 @@ fn token_is_in_no_help_and_no_error() {
     for said in [succeed(join().arg("--help")), refusal(&mut join())] {
         assert!(said.contains("token") && !said.contains(TOKEN), "{said}");
     }
+}
+
+#[test]
+fn malformed_token_is_named_by_where_it_comes_from() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("node.yaml");
+    fs::write(&file, format!("max-pods: 7\ntoken: {TOKEN}\n")).unwrap();
+    let join = || {
+        let mut command = Command::new(BULKHEAD);
+        command.arg("join").arg("--config").arg(&file).env_clear();
+        command
+    };
+    for (said, origin) in [
+        (refusal(&mut join()), format!("{}:2: token: ", file.display())),
+        (refusal(join().env("BULKHEAD_TOKEN", TOKEN)), "BULKHEAD_TOKEN: ".into()),
+        (refusal(join().args(["--token", TOKEN])), String::new()),
+    ] {
+        assert_says(&said, &[&format!("error: {origin}this is not a join token")]);
+        assert!(!said.contains(TOKEN), "{said}");
+    }
+}
+
+#[test]
+fn programs_that_a_joined_node_runs_get_none_of_the_variables() {
+    let nft = need!(needs::program("nft"));
+    let network = need!(Network::new(BULKHEAD));
+    let cluster = network.up(&["--no-node"]);
+    let mut edge = network.machine("edge", Subnet::Near);
+    let (spy, seen) = (edge.scratch().join("nft"), edge.scratch().join("nft.seen"));
+    let script = format!(
+        "#!/bin/sh\nexport -p >\"$0.new\"; /bin/mv \"$0.new\" \"$0.seen\"; exec '{}' \"$@\"\n",
+        nft.display()
+    );
+    // Another process writes it, since no file runs while a fork has it open.
+    let write = ["-c", r#"printf %s "$1" >"$0" && chmod 755 "$0""#];
+    succeed(Command::new("sh").args(write).arg(spy).arg(script));
+
+    let mut join = edge.command();
+    join.env("PATH", edge.scratch()).env("BULKHEAD_SERVER", SERVER).env("OTHERS", "kept");
+    join.env("BULKHEAD_TOKEN", invite(&cluster, &["edge"]));
+    let environment =
+        edge.start_with(&mut join).wait_until("nft to run", |_| fs::read_to_string(&seen).ok());
+    assert!(environment.contains("OTHERS=") && !environment.contains("BULKHEAD_"));
 }

@@ -27,6 +27,11 @@ impl Output {
 /// Gives a program its `input`, and waits for its end. One that is not there is `NotFound`.
 pub(super) async fn run(command: &mut Command, input: &[u8]) -> io::Result<Output> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // Under `join` these are the agent's settings, and one may be its token.
+    let names = std::env::vars_os().map(|(name, _)| name);
+    for name in names.filter(|name| name.as_encoded_bytes().starts_with(b"BULKHEAD_")) {
+        command.env_remove(name);
+    }
     // Ctrl-C is for the agent to act on.
     let mut child = command.process_group(0).kill_on_drop(true).spawn()?;
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
