@@ -3,7 +3,7 @@
 //! Each module looks at one thing, and judges what it saw in a pure function. Looking only reads:
 //! no port is bound, no lock taken, and no connection made.
 
-pub(crate) mod certificates;
+mod certificates;
 mod cgroups;
 mod clock;
 mod folder;

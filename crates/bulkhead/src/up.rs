@@ -39,6 +39,7 @@ pub(crate) use self::folder::{DataFolder, refuse_strangers};
 pub(crate) use self::location::Location;
 use self::manifests::Manifests;
 use self::renewal::Renewal;
+pub(crate) use self::renewal::{AUTHORITY_NOTICE, NEW_CLUSTER};
 use self::report::{LocalNode, Report};
 pub(crate) use self::restart::RestartPause;
 use crate::agent::supervisor::Supervisor;

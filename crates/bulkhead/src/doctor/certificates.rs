@@ -10,10 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::folder::Folder;
 use super::verdict::{Check, Verdict};
 use crate::kubeconfig::Kubeconfig;
-
-/// How long before its end the authority is warned of, and what there is to do about it.
-pub(crate) const AUTHORITY_NOTICE: SignedDuration = SignedDuration::from_hours(365 * 24);
-pub(crate) const NEW_CLUSTER: &str = "it cannot be renewed: start a new cluster, apply your manifests there, and move the nodes over";
+use crate::up::{AUTHORITY_NOTICE, NEW_CLUSTER};
 
 /// The others are renewed with half a year left, so one that gets this far is not being renewed.
 const NOTICE: SignedDuration = SignedDuration::from_hours(90 * 24);

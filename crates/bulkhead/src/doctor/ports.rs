@@ -4,6 +4,7 @@ use std::fs;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use node::network::{AGENT_ADDRESS, TUNNEL, TUNNEL_PORT, dns};
+use procfs::net::{self, TcpState, UdpState};
 
 use super::folder::{Folder, Holder};
 use super::verdict::{AS_ROOT, Check, Verdict};
@@ -13,10 +14,6 @@ const DNS: Check = Check("dns-port");
 const VXLAN: Check = Check("tunnel-port");
 
 const USUAL: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 6443);
-
-/// How the kernel's tables show a TCP socket that listens, and a UDP socket that has no peer.
-const LISTENING: &str = "0A";
-const UNCONNECTED: &str = "07";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Socket {
@@ -32,9 +29,7 @@ pub(super) fn check(
     if let Err(error) = fs::metadata("/proc/net/tcp") {
         return vec![SERVER.unreadable("/proc/net/tcp", &error)];
     }
-    let read = |name: &str| fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default();
-    let tcp = sockets(&(read("tcp") + &read("tcp6")), LISTENING);
-    let udp = sockets(&(read("udp") + &read("udp6")), UNCONNECTED);
+    let (tcp, udp) = (listening(), unconnected());
 
     let servers = || folders.iter().filter(|folder| !folder.is_joined);
     let usual = servers().next().map(|_| servers().find_map(Folder::address).unwrap_or(USUAL));
@@ -42,7 +37,7 @@ pub(super) fn check(
     let mut verdicts = Vec::from_iter(listen.or(usual).map(|it| judge_server(it, &tcp, &running)));
     if has_node {
         let is_running = folders.iter().any(|folder| folder.holder().is_some());
-        let has_tunnel = read("dev").lines().any(|it| it.trim().starts_with(&format!("{TUNNEL}:")));
+        let has_tunnel = net::dev_status().is_ok_and(|links| links.contains_key(TUNNEL));
         verdicts.extend([judge_dns(&tcp, &udp, is_running), judge_tunnel(&udp, has_tunnel)]);
     }
     verdicts
@@ -113,22 +108,17 @@ impl Socket {
     }
 }
 
-/// The sockets of one state in tables such as `/proc/net/tcp`.
-fn sockets(tables: &str, state: &str) -> Vec<Socket> {
-    let socket = |line: &str| {
-        let fields = Vec::from_iter(line.split_whitespace());
-        let (host, port) =
-            fields.get(1).filter(|_| fields.get(3) == Some(&state))?.split_once(':')?;
-        // Each word of the address is printed as a number of this machine's.
-        let word = |digits| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
-        let words = host.as_bytes().chunks(8).map(word).collect::<Option<Vec<_>>>()?;
-        let octets = Vec::from_iter(words.into_iter().flat_map(u32::to_ne_bytes));
-        let long = || <[u8; 16]>::try_from(&octets[..]).map(IpAddr::from);
-        let host = <[u8; 4]>::try_from(&octets[..]).map(IpAddr::from).or_else(|_| long()).ok()?;
-        let address = SocketAddr::new(host, u16::from_str_radix(port, 16).ok()?);
-        Some(Socket { address, inode: fields.get(9)?.parse().ok()? })
-    };
-    tables.lines().filter_map(socket).collect()
+/// A kernel without IPv6 has no table for it.
+fn listening() -> Vec<Socket> {
+    let all = [net::tcp(), net::tcp6()].into_iter().flatten().flatten();
+    let listening = all.filter(|it| it.state == TcpState::Listen);
+    listening.map(|it| Socket { address: it.local_address, inode: it.inode }).collect()
+}
+
+fn unconnected() -> Vec<Socket> {
+    let all = [net::udp(), net::udp6()].into_iter().flatten().flatten();
+    let unconnected = all.filter(|it| it.state == UdpState::Close);
+    unconnected.map(|it| Socket { address: it.local_address, inode: it.inode }).collect()
 }
 
 #[cfg(test)]
@@ -140,16 +130,6 @@ mod tests {
     fn at(addresses: &str) -> Vec<Socket> {
         let numbered = addresses.split_whitespace().zip(1..);
         numbered.map(|(text, inode)| Socket { address: text.parse().unwrap(), inode }).collect()
-    }
-
-    #[test]
-    #[cfg(target_endian = "little")]
-    fn the_kernels_tables_are_read_for_both_families() {
-        let tables = "sl local_address rem_address st tx_queue rx_queue tr tm->when retrnsmt uid\n\
-            0: 0100007F:192B 00000000:0000 0A 0:0 00:0 0 0 0 1 1\n\
-            1: 0100007F:A000 0100007F:192B 01 0:0 00:0 0 0 0 9 1\n\
-            0: 00000000000000000000000001000000:0035 00:0000 0A 0:0 00:0 0 0 0 2 1\n";
-        assert_eq!(sockets(tables, LISTENING), at("127.0.0.1:6443 [::1]:53"));
     }
 
     #[test]

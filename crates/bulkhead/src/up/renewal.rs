@@ -15,7 +15,10 @@ use authority::Authority;
 use jiff::{SignedDuration, Timestamp};
 
 use super::endpoint::{CLIENT_LIFETIME, Endpoint};
-use crate::doctor::certificates::{AUTHORITY_NOTICE, NEW_CLUSTER};
+
+/// How long before its end the authority is warned of, and what there is to do about it.
+pub(crate) const AUTHORITY_NOTICE: SignedDuration = SignedDuration::from_hours(365 * 24);
+pub(crate) const NEW_CLUSTER: &str = "it cannot be renewed: start a new cluster, apply your manifests there, and move the nodes over";
 
 /// The clock is read this often, since it may be set, and the machine suspended, meanwhile.
 pub(super) const INTERVAL: Duration = Duration::from_mins(1);
