@@ -41,6 +41,7 @@ mod restore;
 mod revoke;
 mod scope;
 mod store_gate;
+mod strangers;
 mod terminal;
 #[cfg(test)]
 mod tests;

@@ -1,10 +1,12 @@
 //! `bulkhead reset`: removes what a server or a node has made on this machine.
 //!
 //! Each [`target`] is recognised and locked, and its [`contents`] sorted into what goes and what
-//! stays, before the [`listing`] is shown. Nothing is changed until the answer is yes.
+//! stays, before the [`listing`] is shown. Nothing is changed until the answer is yes, and then only
+//! if the folder is still in its [`place`].
 
 mod contents;
 mod listing;
+mod place;
 mod target;
 
 use std::io::{self, IsTerminal};
@@ -67,6 +69,14 @@ async fn reset(Arguments { data_dir, yes }: &Arguments) -> Result<Outcome> {
 fn folders(given: Option<&PathBuf>) -> Result<Vec<PathBuf>> {
     if let Some(given) = given {
         return Ok(vec![given.clone()]);
+    }
+    // Whoever has set one of these has a cluster in mind that may not be the usual one.
+    for variable in ["BULKHEAD_DATA_DIR", "BULKHEAD_CONFIG"] {
+        ensure!(
+            std::env::var_os(variable).is_none(),
+            "{variable} is set, and reset does not read it; name the folder with --data-dir \
+             (nothing was changed)"
+        );
     }
     let joined = rustix::process::geteuid().is_root().then(|| usual_folders::NODE.into());
     Ok([usual_folders::own()?].into_iter().chain(joined).collect())

@@ -24,6 +24,8 @@ pub(crate) struct Agent {
     pub(crate) machine: Arc<Machine>,
     pub(crate) folder: DataFolder,
     pub(crate) logs: Logs,
+    /// What it [claims](Logs::claim) its pods' logs with.
+    pub(crate) log_mark: String,
     pub(crate) runtime: Box<dyn Runtime>,
     pub(crate) network: Network,
     pub(crate) sources: Watches,

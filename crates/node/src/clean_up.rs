@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use runtime::{Container, Runtime};
 
 use crate::agent::Agent;
-use crate::folder::PodFolder;
+use crate::folder::{PodFolder, try_all};
+use crate::pod::checkpoint::Checkpoint;
 use crate::pod::history::History;
 
 /// Someone is waiting at a terminal, or the pod is long deleted.
@@ -31,6 +32,15 @@ pub(crate) async fn remove_leftover(
     stop(&*agent.runtime, &agent.holdings(uid).await?.1).await;
     agent.remove_sandboxes(uid).await?;
     Ok(agent.remove_files(uid, folder).await?)
+}
+
+/// Removes every checkpoint, so that no later agent starts a pod without a server's word.
+pub(crate) async fn forget_pods(agent: &Agent) -> Result<(), Failure> {
+    let mut results = Vec::new();
+    for folder in agent.folder.pods()?.iter().filter_map(|uid| agent.folder.pod(uid).ok()) {
+        results.push(folder.work(Checkpoint::remove).await);
+    }
+    Ok(try_all(results.into_iter())?)
 }
 
 /// Leaves the node as a reboot would: no process, mount, link or rule, and the files on disk still there.

@@ -124,7 +124,8 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
     let folder = DataFolder::open(&config.data_dir).await?;
     let settings = config.settings;
     let logs = Logs::open(&settings.log_root)?;
-    remains::places::Places::note(folder.path(), &settings);
+    let log_mark = remains::places::Places::note(folder.path(), &settings).mark();
+    folder.pods().unwrap_or_default().iter().for_each(|uid| logs.claim(uid, &log_mark));
     let runtime = engine::open(&folder.runtime(), config.shim, &settings).await?;
     let network = Network::open(&settings.network, &folder, &*runtime).await?;
     let (events, sending_events) = Recorder::new(client.clone(), config.node_name.clone());
@@ -139,6 +140,7 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
         machine,
         folder,
         logs,
+        log_mark,
         runtime,
         events,
         network,
@@ -189,12 +191,16 @@ pub async fn run(config: Config, stop: impl Future<Output = Stop>) -> Result<(),
     }
     // The server hears of this if it can, but is not waited for.
     readiness.send_modify(|readiness| readiness.stopping = true);
-    let stopping = async {
-        roster.dismiss().await;
-        clean_up::stop_everything(&agent).await
-    };
+    let stopping = stop_pods(&agent, roster, matches!(outcome, Err(Error::Revoked(_))));
     tokio::select! {
-        stopped = stopping => stopped.map_err(|failure| Error::CleanUp(failure.to_string())).and(outcome),
+        stopped = stopping => stopped.and(outcome),
         never = presence => match never {},
     }
+}
+
+async fn stop_pods(agent: &Agent, roster: Roster, is_revoked: bool) -> Result<(), Error> {
+    roster.dismiss().await;
+    let forgotten = if is_revoked { clean_up::forget_pods(agent).await } else { Ok(()) };
+    let stopped = clean_up::stop_everything(agent).await.and(forgotten);
+    stopped.map_err(|failure| Error::CleanUp(failure.to_string()))
 }

@@ -6,6 +6,7 @@
 //! ```
 //!
 //! Other nodes on the machine may share the folder, so only a pod's own entries are ever touched.
+//! A copy of a data folder has the same pods, so a pod's folder is marked by the last to run it.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -13,12 +14,15 @@ use std::{fs, io};
 
 use objects::names;
 use runtime::{ContainerId, remove_tree};
+use rustix::fs::{XattrFlags, lgetxattr, lsetxattr};
 
 use crate::Error;
 use crate::folder::{absent_is_fine, child, entries, try_all};
 use crate::pod::Pod;
 
 const LONGEST_FILE_NAME: usize = 255;
+/// An extended attribute, which log shippers do not see.
+const MARK: &str = "trusted.bulkhead.node";
 
 /// The folder that holds `pods` and `containers`.
 #[derive(Clone, Debug)]
@@ -81,10 +85,30 @@ impl Logs {
 
     /// Removes all that a pod has logged.
     pub fn remove(&self, uid: &str) -> io::Result<()> {
+        let folders = self.folders_of(uid)?;
+        try_all(folders.iter().map(|folder| self.unlink(folder).and(remove_tree(folder))))
+    }
+
+    /// Marks a pod's logs as one data folder's, where the file system can.
+    pub(crate) fn claim(&self, uid: &str, mark: &str) {
+        for folder in self.folders_of(uid).unwrap_or_default() {
+            let _ = lsetxattr(folder, MARK, mark.as_bytes(), XattrFlags::empty());
+        }
+    }
+
+    /// Whether a pod's logs have been [claimed](Self::claim) with another mark.
+    pub(crate) fn is_anothers(&self, uid: &str, mark: &str) -> bool {
+        self.folders_of(uid).unwrap_or_default().iter().any(|folder| {
+            let mut found = [0; 64];
+            lgetxattr(folder, MARK, &mut found).is_ok_and(|end| found[..end] != *mark.as_bytes())
+        })
+    }
+
+    fn folders_of(&self, uid: &str) -> io::Result<Vec<PathBuf>> {
         let ending = format!("_{uid}");
         let mut folders = entries(&self.pods)?;
         folders.retain(|folder| folder.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes()));
-        try_all(folders.iter().map(|folder| self.unlink(folder).and(remove_tree(folder))))
+        Ok(folders)
     }
 
     fn unlink(&self, within: &Path) -> io::Result<()> {

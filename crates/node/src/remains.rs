@@ -43,7 +43,7 @@ pub struct Inventory {
     pub log_roots: Vec<PathBuf>,
     /// Whether the machine has a pod network, and that is this node's.
     pub has_network: bool,
-    /// The folder of which this is a copy. All that is outside both is the original's.
+    /// Where the folder was of which this is a copy. All that is outside both is the original's.
     pub original: Option<PathBuf>,
 }
 
@@ -69,6 +69,13 @@ impl Remains {
         let within =
             |name: &&str| point.parent().is_some_and(|it| it.starts_with(self.root.join(name)));
         MOUNTED_IN.iter().any(within)
+    }
+
+    /// The path that the folder was moved from, if its pods can be found only from there.
+    pub fn stranded_at(&self) -> io::Result<Option<&Path>> {
+        let Some(former) = self.places.former_path(&self.root) else { return Ok(None) };
+        let is_tied = runtime::is_tied_to_its_path(&self.root.join("runtime"));
+        Ok(is_tied.map_err(io::Error::other)?.then_some(former))
     }
 
     /// Changes nothing.
@@ -124,9 +131,10 @@ impl Remains {
     }
 
     fn remove_logs(&self) -> Result<(), Failure> {
-        let pods = self.pods()?;
+        let (pods, mark) = (self.pods()?, self.places.mark());
         for logs in self.places.log_roots.iter().filter_map(|root| Logs::find(root)) {
-            pods.iter().try_for_each(|uid| logs.remove(uid))?;
+            let mut own = pods.iter().filter(|uid| !logs.is_anothers(uid, &mark));
+            own.try_for_each(|uid| logs.remove(uid))?;
         }
         Ok(())
     }

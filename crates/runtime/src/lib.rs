@@ -27,4 +27,4 @@ pub use host::preflight::{OLDEST_KERNEL, check_rights, kernel_version, preflight
 pub use host::tree::{measure_tree, remove_tree, survey_tree};
 pub use images::{architecture, registry_and_repository};
 pub use interface::*;
-pub use reopen::reopen;
+pub use reopen::{is_tied_to_its_path, reopen};

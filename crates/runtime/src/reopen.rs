@@ -16,3 +16,8 @@ pub async fn reopen(folder: &Path, shim: shim::Command) -> Result<Option<Box<dyn
         None => None,
     })
 }
+
+/// Whether `folder` may have sandboxes that can be found only from the path that it had then.
+pub fn is_tied_to_its_path(folder: &Path) -> Result<bool> {
+    Ok(cri::socket_in_use(folder)?.is_some())
+}

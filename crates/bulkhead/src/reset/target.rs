@@ -9,6 +9,7 @@ use node::remains::{self, Inventory, Remains, mounts};
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
 use super::contents::{Contents, Shape};
+use super::place::Place;
 use crate::kubeconfig::Kubeconfig;
 use crate::terminal::shell_word;
 use crate::up::refuse_strangers;
@@ -21,6 +22,7 @@ pub(super) struct Target {
     pub(super) root: PathBuf,
     pub(super) contents: Contents,
     pub(super) node: Option<(Remains, Inventory)>,
+    place: Place,
     _locks: Vec<File>,
 }
 
@@ -34,6 +36,7 @@ impl Target {
 
     async fn inspect(given: &Path) -> Result<Option<Self>> {
         let Some(root) = resolve(given)? else { return Ok(None) };
+        let place = Place::of(&root);
         let mut locks = vec![lock(&root)?];
         let contents = Contents::of(&root).map_err(unreadable(&root))?;
         if !is_bulkheads(&root, &contents) {
@@ -46,6 +49,8 @@ impl Target {
             return Ok(None);
         }
         refuse_strangers(&root)?;
+        place.refuse_exposure()?;
+        place.refuse_replacement()?;
         if contents.has("store") {
             locks.push(lock(&root.join("store"))?);
         }
@@ -53,11 +58,12 @@ impl Target {
         let node = if contents.has("node/lock") { Some(take_node(&root).await?) } else { None };
         let is_undone = |point: &Path| node.as_ref().is_some_and(|it| it.0.owns_mount(point));
         refuse_mounts(&root, &contents, is_undone)?;
-        Ok(Some(Self { root, contents, node, _locks: locks }))
+        Ok(Some(Self { root, contents, node, place, _locks: locks }))
     }
 
     pub(super) async fn remove(&self) -> Result<()> {
         let root = &self.root;
+        self.place.refuse_replacement()?;
         if let Some((remains, _)) = &self.node {
             let shim = runtime::shim::Command::own_binary([crate::SHIM]);
             remains.clear(shim).await.map_err(|error| {
@@ -68,7 +74,8 @@ impl Target {
                 )
             })?;
         }
-        // The question may have waited for long, so the folder is looked at again.
+        // The question and the pods may have taken long, so the folder is looked at again.
+        self.place.refuse_replacement()?;
         let contents = Contents::of(root).map_err(unreadable(root))?;
         refuse_mounts(root, &contents, |_| false)?;
         for (path, shape) in &contents.own {
@@ -153,8 +160,26 @@ async fn take_node(root: &Path) -> Result<(Remains, Inventory)> {
     );
     let remains = Remains::lock(&folder).map_err(unreadable(&folder))?;
     let remains = remains.ok_or_else(|| in_use(&folder))?;
+    refuse_stranded_pods(root, &remains)?;
     let inventory = remains.survey().await.map_err(unreadable(&folder))?;
     Ok((remains, inventory))
+}
+
+fn refuse_stranded_pods(root: &Path, remains: &Remains) -> Result<()> {
+    let Some(former) = remains.stranded_at().map_err(unreadable(root))? else { return Ok(()) };
+    let former = former.parent().unwrap_or(former);
+    let remedy = match former.exists() {
+        false => "move it back there, and reset it there",
+        true => {
+            "a node that runs there on containerd removes them, and then you can delete \
+             node/runtime/cri/socket.json from this folder and run this again"
+        }
+    };
+    bail!(
+        "{} was moved, and containerd knows its pods by the path {}; {remedy}",
+        root.display(),
+        former.display()
+    )
 }
 
 fn refuse_mounts(

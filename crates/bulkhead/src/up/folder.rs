@@ -22,6 +22,8 @@ use authority::Authority;
 use rustix::fs::Access;
 use store::{Embedded, Etcd, Range, Store};
 
+use crate::strangers;
+
 /// A data folder that no other `up` or `join` can use while this value lives.
 pub(crate) struct DataFolder {
     /// Absolute, since the agent and the user's next shell may be elsewhere.
@@ -183,14 +185,11 @@ impl DataFolder {
 
 /// Whoever owns the folder or a part of it can plant keys, and so run pods as root on this machine.
 pub(crate) fn refuse_strangers(folder: &Path) -> Result<()> {
-    let own = rustix::process::geteuid().as_raw();
-    let through_sudo =
-        std::env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok()).filter(|_| own == 0);
     let parts = ["keys", "store", "node", "audit"].map(|part| folder.join(part));
     for path in [folder.to_owned()].into_iter().chain(parts) {
-        let owner = path.symlink_metadata().map_or(own, |found| found.uid());
+        let owner = path.symlink_metadata().map_or(0, |found| found.uid());
         ensure!(
-            [0, own].contains(&owner) || through_sudo == Some(owner),
+            !strangers::is_user(owner),
             "{} belongs to another user (uid {owner}); run as that user, or choose another --data-dir",
             path.display()
         );

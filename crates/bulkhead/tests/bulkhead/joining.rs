@@ -117,6 +117,38 @@ fn a_machine_joins_runs_a_pod_restarts_renews_and_is_revoked() {
     assert_eq!(stolen.with_protocol(testkit::client::Protocol::Http1).get(NODE).status, 401);
 }
 
+#[test]
+fn a_revoked_node_starts_no_pod_again_even_with_no_server() {
+    let network = need!(Network::new(BULKHEAD));
+    let busybox = need!(Busybox::on(&network));
+    let mut cluster = network.up(&["--no-node"]);
+    let mut edge = network.machine("edge", Subnet::Near);
+    edge.join(&cluster, &[]);
+    // With no Secret, it needs no server to start.
+    let mut pod = busybox.pod("plain", "", "echo run >>/secret/runs");
+    pod["spec"]["volumes"] = json!([{"name": "secret", "hostPath": {"path": edge.scratch()}}]);
+    let uid = cluster.admin().post(PODS, &pod).ok().uid().to_owned();
+    let checkpoint = edge.data_dir().join(format!("node/pods/{uid}/checkpoint.json"));
+    let file = edge.scratch().join("runs");
+    let runs = || fs::read_to_string(&file).unwrap_or_default().lines().count();
+    wait::until("the pod to run", || runs() == 1 && checkpoint.exists());
+
+    // An agent that was only stopped does start it again.
+    cluster.stop(Signal::TERM);
+    edge.agent().signal(Signal::INT);
+    edge.agent().finish();
+    edge.start(&[]).wait_until("its second run", |_| (runs() == 2).then_some(()));
+
+    cluster.up();
+    succeed(&mut client_command(&cluster, &["revoke", "edge"]));
+    assert_eq!(edge.agent().finish().code, Some(2));
+    assert!(!checkpoint.exists());
+    cluster.stop(Signal::TERM);
+    edge.start(&[]).wait_for_line("cannot watch this node's pods");
+    edge.agent().signal(Signal::INT);
+    assert_eq!((edge.agent().finish().code, runs()), (Some(0), 2));
+}
+
 /// Runs a ReplicaSet's one pod, which shows the Secret `used`, and returns the pod's path.
 fn run_pod(admin: &Client, busybox: &Busybox, node: Ipv4Addr) -> String {
     create_secret(admin, "used", "hunter2");

@@ -1,7 +1,7 @@
-//! `bulkhead reset`. Every run is in a test's own namespaces, and names its folder.
+//! `bulkhead reset`. Every run is in a test's own namespaces, and names its folder or hides the usual ones.
 
-use std::fs;
-use std::os::unix::fs::symlink;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -14,7 +14,7 @@ use testkit::cluster::{Cluster, traces};
 use testkit::machines::{Network, Subnet};
 use testkit::process::{Process, Signal};
 use testkit::terminal::Terminal;
-use testkit::{also_on_containerd, isolation, need, needs, wait};
+use testkit::{also_on_containerd, containerd as cri, isolation, need, needs, wait};
 
 use crate::BULKHEAD;
 use crate::fixtures::{
@@ -56,6 +56,11 @@ fn network(nft: &Path) -> (Vec<String>, String, String) {
 fn leave_pods(cluster: &mut Cluster) {
     cluster.stop(Signal::TERM);
     wait::until("the agent to exit", || cluster.agents().is_empty());
+}
+
+fn copy(folder: &Path, to: &Path) {
+    // It cannot read the namespaces that are mounted there, and says so.
+    Process::spawn(Command::new("cp").arg("-ax").arg(folder).arg(to)).finish();
 }
 
 fn stopped_server() -> Option<Cluster> {
@@ -184,14 +189,18 @@ fn another_cluster_keeps_its_pods_and_network_even_from_a_copy_of_its_folder() {
     assert!(!succeed(&mut reset(&old.data_dir())).contains("bulkhead0"));
     assert_eq!(names_in(&old.scratch().join("log/pods")), [""; 0]);
     leave_pods(&mut kept);
-    let copy = old.scratch().join("copy");
-    // It cannot read the namespaces that are mounted there, and says so.
-    let mut copying = Command::new("cp");
-    copying.arg("-ax").arg(kept.data_dir()).arg(&copy);
-    Process::spawn(&mut copying).finish();
-    assert_says(&succeed(&mut reset(&copy)), &["of which this is a copy"]);
+    let [first, second, moved] = ["first", "second", "moved"].map(|name| kept.scratch().join(name));
+    [&first, &second].iter().for_each(|to| copy(&kept.data_dir(), to));
+    assert_says(&succeed(&mut reset(&first)), &["of which this is a copy"]);
+    // It stays a copy when the original has moved, and even in the original's place.
+    copy(&second, &first);
+    fs::rename(kept.data_dir(), &moved).unwrap();
+    assert_says(&succeed(&mut reset(&first)), &["of which this is a copy"]);
+    fs::rename(&second, kept.data_dir()).unwrap();
+    assert_says(&succeed(&mut reset(&kept.data_dir())), &["of which this is a copy"]);
+    fs::rename(&moved, kept.data_dir()).unwrap();
 
-    assert!(!old.data_dir().exists() && !copy.exists());
+    assert!(!old.data_dir().exists() && !first.exists());
     assert_eq!(state(), before);
     assert_eq!(names_in(&kept.scratch().join("log/pods")).len(), 1);
 }
@@ -211,6 +220,44 @@ fn a_folder_that_was_moved_aside_loses_its_pods_and_its_successor_keeps_the_netw
     succeed(&mut reset(&aside));
     assert_eq!((resident.process(), aside.exists()), (None, false));
     assert!(traces::links().contains(&"bulkhead0".to_owned()));
+}
+
+#[test]
+fn the_logs_of_pods_that_a_copy_has_taken_over_go_only_with_the_copy() {
+    let busybox = need!(Busybox::in_isolation());
+    let mut old = Cluster::start(BULKHEAD, &[]);
+    Resident::start(&old, &busybox);
+    old.stop(Signal::INT);
+    let logs = old.scratch().join("log");
+    let mut new = Cluster::new(BULKHEAD, &[]);
+    symlink(&logs, new.scratch().join("log")).unwrap();
+    copy(&old.data_dir(), &new.data_dir());
+    new.up();
+    let pod = logs.join("pods").join(&names_in(&logs.join("pods"))[0]);
+    wait::until("the pod's second run", || pod.join("main/1.log").exists());
+
+    succeed(&mut reset(&old.data_dir()));
+    assert!(pod.join("main/1.log").exists() && !old.data_dir().exists());
+    leave_pods(&mut new);
+    succeed(&mut reset(&new.data_dir()));
+    assert!(!pod.exists());
+}
+
+#[test]
+fn a_folder_that_was_moved_while_containerd_has_its_pods_is_refused_until_it_is_back() {
+    need!(cri::for_next_cluster());
+    let busybox = need!(Busybox::in_isolation());
+    let mut cluster = Cluster::start(BULKHEAD, &[]);
+    let resident = Resident::start(&cluster, &busybox);
+    leave_pods(&mut cluster);
+    let (data, aside) = (cluster.data_dir(), cluster.scratch().join("aside"));
+    fs::rename(&data, &aside).unwrap();
+    assert_says(&refusal(&mut reset(&aside)), &[&format!("{}; move it back", data.display())]);
+    assert!(resident.process().is_some());
+
+    fs::rename(&aside, &data).unwrap();
+    succeed(&mut reset(&data));
+    assert_eq!(resident.process(), None);
 }
 
 #[test]
@@ -313,4 +360,78 @@ fn a_folder_that_is_not_a_servers_or_a_nodes_is_refused_whole() {
     }
     assert_says(&refusal(&mut reset(&cluster.kubeconfig())), &["is not a folder"]);
     assert_eq!(files_on_disk(cluster.scratch()), before);
+}
+
+#[test]
+fn what_takes_the_folders_place_during_the_question_is_not_removed() {
+    let (listed, other) = (need!(stopped_server()), need!(stopped_server()));
+    let aside = listed.scratch().join("aside");
+    fs::create_dir(other.data_dir().join("node")).unwrap();
+    fs::create_dir(listed.data_dir().join("node")).unwrap();
+    let files = || [&listed, &other].map(|cluster| files_on_disk(&cluster.data_dir()));
+    let before = files();
+    for (part, by_link) in
+        [("data", false), ("data", true), ("data/store", false), ("data/node", false)]
+    {
+        let (place, intruder) = (listed.scratch().join(part), other.scratch().join(part));
+        let mut terminal = Terminal::spawn(asking(&listed.data_dir()), 40, 200);
+        terminal.wait_for("Type yes");
+        fs::rename(&place, &aside).unwrap();
+        if by_link { symlink(&intruder, &place) } else { fs::rename(&intruder, &place) }.unwrap();
+        terminal.type_in("yes\n");
+        assert_eq!(terminal.finish(), Some(2), "{part}");
+        terminal.wait_for("moved or replaced");
+        if by_link { fs::remove_file(&place) } else { fs::rename(&place, &intruder) }.unwrap();
+        fs::rename(&aside, &place).unwrap();
+        assert_eq!(files(), before, "{part}");
+    }
+}
+
+#[test]
+fn a_folder_that_a_stranger_could_replace_is_refused_and_the_sudo_users_is_not() {
+    const ANN: u32 = 4321;
+    let cluster = need!(stopped_server());
+    let (home, data) = (cluster.scratch().join("home"), cluster.scratch().join("home/share/data"));
+    fs::create_dir_all(data.parent().unwrap()).unwrap();
+    for (owner, group, mode, is_anns_sudo, complaint) in [
+        (ANN, 0, 0o755, false, Some("belongs to another user")),
+        (ANN + 1, 0, 0o1755, true, Some("belongs to another user")),
+        (0, 0, 0o757, false, Some("other users can write")),
+        (ANN, ANN + 1, 0o775, true, Some("other users can write")),
+        (0, ANN, 0o1777, false, None),
+        (ANN, ANN, 0o775, true, None),
+    ] {
+        if !data.exists() {
+            copy(&cluster.data_dir(), &data);
+        }
+        chown(&home, Some(owner), Some(group)).unwrap();
+        fs::set_permissions(&home, Permissions::from_mode(mode)).unwrap();
+        let (mut command, caller) = (reset(&data), if is_anns_sudo { ANN } else { 0 });
+        command.envs(["SUDO_UID", "SUDO_GID"].map(|name| (name, caller.to_string())));
+        match complaint {
+            Some(complaint) => assert_says(&refusal(&mut command), &[complaint]),
+            None => drop(succeed(&mut command)),
+        }
+        assert_eq!(data.exists(), complaint.is_some());
+    }
+}
+
+#[test]
+fn the_usual_folder_is_not_reset_while_a_variable_may_name_another() {
+    let cluster = need!(stopped_server());
+    mount("tmpfs", "/var/lib", "tmpfs", MountFlags::empty(), c"mode=755").unwrap();
+    let usual = Path::new("/var/lib/bulkhead");
+    copy(&cluster.data_dir(), usual);
+    let unnamed = || {
+        let mut command = Command::new(BULKHEAD);
+        command.args(["reset", "--yes"]).env_clear();
+        command
+    };
+    for variable in ["BULKHEAD_DATA_DIR", "BULKHEAD_CONFIG"] {
+        assert_says(&refusal(unnamed().env(variable, "other")), &[variable, "--data-dir"]);
+        succeed(reset(&cluster.data_dir()).env(variable, usual));
+    }
+    assert!(usual.exists() && !cluster.data_dir().exists());
+    succeed(&mut unnamed());
+    assert!(!usual.exists());
 }

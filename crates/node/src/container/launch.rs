@@ -93,8 +93,11 @@ impl Launch<'_> {
     async fn link_log(&self, started: &runtime::Container) {
         let (logs, pod, started) =
             (self.agent.logs.clone(), self.facts.pod.clone(), started.clone());
-        let link =
-            move |_: &PodFolder| logs.link(&pod, &started.name, started.attempt, &started.id);
+        let mark = self.agent.log_mark.clone();
+        let link = move |_: &PodFolder| {
+            logs.claim(pod.uid(), &mark);
+            logs.link(&pod, &started.name, started.attempt, &started.id)
+        };
         if let Err(error) = self.folder.work(link).await {
             warn!("cannot link to a log of pod {}: {error}", self.facts.pod.name());
         }

@@ -36,6 +36,12 @@ pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
+/// Returns once a loss of power would not bring the record back.
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    let sync = |()| File::open(path.parent().unwrap_or(path))?.sync_all();
+    absent_is_fine(fs::remove_file(path).and_then(sync))
+}
+
 /// One that cannot be read counts as none, since the server and the runtime know most of it too.
 pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let complain = |error| warn!("passing over {}: {error}", path.display());

@@ -1,15 +1,15 @@
 //! What it takes to run a pod again after a reboot with no server. It holds no Secret and no token.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
-use std::{fs, io};
 
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 
 use super::Pod;
 use super::history::History;
-use crate::folder::{PodFolder, absent_is_fine, record};
+use crate::folder::{PodFolder, record};
 use crate::sources::budget::Sizes;
 use crate::sources::{Contents, Data, Key};
 
@@ -56,8 +56,8 @@ impl Checkpoint {
         record::save(&folder.checkpoint(), &Stored { pod, config_maps, secret_sizes })
     }
 
-    pub(super) fn remove(folder: &PodFolder) -> io::Result<()> {
-        absent_is_fine(fs::remove_file(folder.checkpoint()))
+    pub(crate) fn remove(folder: &PodFolder) -> io::Result<()> {
+        record::remove(&folder.checkpoint())
     }
 
     /// The checkpoint that follows `earlier`. Of the `sources` it takes the ConfigMaps alone.

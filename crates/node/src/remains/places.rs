@@ -29,8 +29,13 @@ impl Places {
             .unwrap_or_else(|| Self { folder: root.to_owned(), ..Self::default() })
     }
 
+    /// Tells the logs of this folder's pods from those that a copy has taken over.
+    pub(crate) fn mark(&self) -> String {
+        self.identity.map(|(device, inode)| format!("{device:x}-{inode:x}")).unwrap_or_default()
+    }
+
     /// Adds those of this run. A full disk is no reason not to run pods, so it only warns.
-    pub(crate) fn note(root: &Path, settings: &Settings) {
+    pub(crate) fn note(root: &Path, settings: &Settings) -> Self {
         let known = Self::of(root);
         let mut now = Self { folder: root.to_owned(), identity: identity(root), ..known.clone() };
         now.log_roots.extend(settings.log_root.canonicalize());
@@ -40,17 +45,29 @@ impl Places {
         {
             warn!("cannot note where the logs are, so `bulkhead reset` may miss them: {error}");
         }
+        now
     }
 
-    /// The path at which `root` was in use, unless that now leads to another agent's folder.
+    /// The path at which `root` was in use, unless it is a copy or another agent's folder is there.
     pub(super) fn own_path(&self, root: &Path) -> Option<&Path> {
         let is_taken = identity(&self.folder) != identity(root) && self.folder.join(LOCK).exists();
-        (!is_taken).then_some(&self.folder)
+        (!is_taken && !self.is_copy(root)).then_some(&self.folder)
     }
 
-    /// The folder from which `root` was copied, if it was, and that is still an agent's.
+    /// The path at which `root` was in use, if it has been moved from there.
+    pub(super) fn former_path(&self, root: &Path) -> Option<&Path> {
+        (self.folder != root && !self.is_copy(root)).then_some(&self.folder)
+    }
+
+    /// Where the folder from which `root` was copied was in use. It may be anywhere by now.
     pub(super) fn original_of(&self, root: &Path) -> Option<&Path> {
-        (self.own_path(root).is_none() && self.identity != identity(root)).then_some(&self.folder)
+        self.is_copy(root).then_some(&self.folder)
+    }
+
+    fn is_copy(&self, root: &Path) -> bool {
+        let (Some(then), Some(now)) = (self.identity, identity(root)) else { return false };
+        // A reboot can give a device another number.
+        then.1 != now.1 || then.0 != now.0 && self.folder != root
     }
 }
 
