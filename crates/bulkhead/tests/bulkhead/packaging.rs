@@ -47,6 +47,7 @@ fn assert_installed(folder: &Path, prefix: &str) {
     }
     assert_says(&read("share/bash-completion/completions/bulkhead"), &["who-can"]);
     assert_says(&read("share/doc/bulkhead/docs/install.md"), &["# Install"]);
+    assert_says(&read("share/doc/bulkhead/CONTRIBUTING.md"), &["# Contributing"]);
     assert_says(&read("share/doc/bulkhead/LICENSE"), &["Apache License"]);
     assert_eq!(read("share/doc/bulkhead/THIRD-PARTY-NOTICES"), NOTICES);
 }
@@ -89,7 +90,8 @@ fn packages_install_everything_enable_nothing_and_a_purge_keeps_the_data() {
     succeed(dpkg().arg("--install").arg(&deb));
     assert_eq!(fs::read_to_string(&node).unwrap(), "max-pods: 7\n");
 
-    assert_says(&succeed(dpkg().args(["--purge", "bulkhead"])), &["Keeping /var/lib/bulkhead:"]);
+    let purged = succeed(dpkg().args(["--purge", "bulkhead"]));
+    assert_says(&purged, &["Keeping /var/lib/bulkhead:", "bulkhead reset"]);
     assert!(data.exists() && !node.exists() && !root.join("usr/bin/bulkhead").exists());
 }
 
