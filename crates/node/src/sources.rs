@@ -56,6 +56,11 @@ impl fmt::Display for Key {
 pub struct Contents(pub BTreeMap<Key, Reading>);
 
 impl Contents {
+    /// Only a Secret shows this, since a checkpoint may have stood in for a ConfigMap.
+    pub(crate) fn have_come_from_the_server(&self) -> bool {
+        self.0.iter().any(|(key, reading)| matches!(key, Key::Secret(_)) && reading.is_ok())
+    }
+
     /// All of a source's data. `optional` excuses its absence, never a failure to read it.
     pub(crate) fn all(
         &self,

@@ -52,6 +52,13 @@ pub(crate) struct Occasion<'a> {
     pub(crate) standing: Standing,
 }
 
+impl Occasion<'_> {
+    /// Each watch returns at a time of its own, so a pod's Secret can come before the list of pods.
+    fn lacks_server(&self) -> bool {
+        self.standing == Standing::Remembered && !self.facts.sources.have_come_from_the_server()
+    }
+}
+
 impl Volumes {
     pub(crate) fn new(agent: Arc<Agent>, folder: PodFolder) -> Self {
         Self { agent, folder, unfinished: None, tokens: BTreeMap::new(), sizes: BTreeMap::new() }
@@ -76,9 +83,7 @@ impl Volumes {
         let path = self.folder.volume(&volume.name).map_err(|error| error.to_string())?;
         let group = security::fs_group(&facts.pod)?;
         let done = if let Some(mut projected) = projection::of(volume) {
-            if occasion.standing == Standing::Remembered
-                && volume.name.starts_with(AUTOMATIC_VOLUME)
-            {
+            if occasion.lacks_server() && volume.name.starts_with(AUTOMATIC_VOLUME) {
                 do_without_tokens(&mut projected, &path);
             }
             let tokens = self.tokens(&volume.name, &projected, facts).await?;
