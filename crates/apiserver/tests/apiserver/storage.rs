@@ -116,6 +116,8 @@ async fn objects_in_a_crowd_are_served_as_they_were_stored() {
     drop(store);
 
     let api = Api::open(folder, |_| {}).await.unwrap();
+    // A watch from a commit of several objects is sent those again.
+    api.admin.create(SECRETS, &named("later")).await;
     let list = api.admin.get(CONFIG_MAPS).await.expect(200);
     let contents = |all: &[Value]| Vec::from_iter(all.iter().map(|it| it["data"].clone()));
     assert!(contents(list.items("/items")) == contents(&replicas));

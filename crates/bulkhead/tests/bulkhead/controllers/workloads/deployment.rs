@@ -59,6 +59,7 @@ fn recreate_waits_for_the_last_old_pod(stage: &Stage) {
     let old = stage.wait_for_ready_pods("web", 1).remove(0);
     stage.steer(old.name(), "Lingering");
     stage.kubectl(&["set", "image", WEB, "main=app:2"]);
+    stage.wait_for(&format!("pods/{}", old.name()), "being deleted", Value::is_terminating);
     stage.wait_for(WEB, "emptied", |it| {
         it["status"]["observedGeneration"] == 2 && !it.has("/status/replicas")
     });
