@@ -7,8 +7,11 @@ use super::log::Log;
 use super::writer::Reply;
 use crate::{Error, Revision};
 
-/// The revisions compacted in one step. It is more than a batch holds, so compaction keeps up.
-const STEP: u64 = 1024;
+/// The revisions compacted in one step. Writes wait for it, so it is little more than a batch
+/// holds, which it must be for compaction to keep up.
+const STEP: u64 = 320;
+/// Until then the store's thread is left to a server that reads everything.
+const SETTLED_AFTER: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
 /// Decides what is old, and works it off.
@@ -35,9 +38,10 @@ pub(super) enum Chore {
 
 impl Compactor {
     pub(super) fn new(options: Options) -> Self {
-        // The last process may have died between compacting and shrinking.
+        // The last process may have died between compacting and shrinking, so one round is due.
         let (target, waiting) = (Revision(0), Vec::new());
-        Self { options, ageing: None, target, shrink: true, paused_until: None, waiting }
+        let ageing = Some((target, Instant::now() + SETTLED_AFTER.min(options.history_age)));
+        Self { options, ageing, target, shrink: false, paused_until: None, waiting }
     }
 
     /// Takes a chore on. The reply is the store's revision once it is done.
