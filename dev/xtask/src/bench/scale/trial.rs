@@ -86,8 +86,8 @@ pub(super) fn run(
         Trial::start_controllers,
         Trial::connect,
         Trial::hold,
-        Trial::herd,
         Trial::hogs,
+        Trial::herd,
     ];
     stages.into_iter().try_for_each(|stage| {
         let outcome = stage(&mut trial);
@@ -198,6 +198,30 @@ impl Trial<'_> {
         self.check_cluster()
     }
 
+    /// The steady state again, beside three nodes that misbehave.
+    fn hogs(&mut self) -> Result<()> {
+        let Arguments { rate, seconds, .. } = *self.arguments;
+        let (hogs_thread, theirs) = (thread()?, Arc::new(Record::default()));
+        let (admin, first) = (Link::new(self.admin.dialer.clone(), &theirs), self.layout.nodes);
+        let before = self.server.mebibytes();
+        self.server.peak = before;
+        self.record.take_throttled();
+        let task = hogs_thread.spawn(async move { hog::unleash(&admin, first).await });
+        self.finish("starting the hogs", 1, task)?;
+        let meter = self.meter();
+        self.change((rate * seconds) as usize, rate)?;
+        let [elapsed, server, _] = self.since(meter);
+        let delays = self.events()?;
+        drop(hogs_thread);
+        let findings = &mut *self.findings;
+        findings.add("beside hogs: memory added, MiB", self.server.peak - before, None);
+        findings.add("  the server's CPU then, % of a core", 100.0 * server / elapsed, None);
+        findings.add("  write to event then, p99, ms", delays.percentile(99), Some(50.0));
+        findings.add("  answers of 429 to the hogs", theirs.take_throttled() as f64, None);
+        findings.add("  answers of 429 to the others", self.record.take_throttled() as f64, None);
+        self.check_cluster()
+    }
+
     fn herd(&mut self) -> Result<()> {
         self.server.peak = 0.0;
         let (start, busy) = (self.server.restart(), self.meter().2);
@@ -233,30 +257,6 @@ impl Trial<'_> {
         // An event for each node shows that its watch is not merely open.
         self.change(self.layout.nodes, self.arguments.rate.max(500))?;
         self.events()?;
-        self.check_cluster()
-    }
-
-    /// The steady state again, beside three nodes that misbehave.
-    fn hogs(&mut self) -> Result<()> {
-        let Arguments { rate, seconds, .. } = *self.arguments;
-        let (hogs_thread, theirs) = (thread()?, Arc::new(Record::default()));
-        let (admin, first) = (Link::new(self.admin.dialer.clone(), &theirs), self.layout.nodes);
-        let before = self.server.mebibytes();
-        self.server.peak = before;
-        self.record.take_throttled();
-        let task = hogs_thread.spawn(async move { hog::unleash(&admin, first).await });
-        self.finish("starting the hogs", 1, task)?;
-        let meter = self.meter();
-        self.change((rate * seconds) as usize, rate)?;
-        let [elapsed, server, _] = self.since(meter);
-        let delays = self.events()?;
-        drop(hogs_thread);
-        let findings = &mut *self.findings;
-        findings.add("beside hogs: memory added, MiB", self.server.peak - before, None);
-        findings.add("  the server's CPU then, % of a core", 100.0 * server / elapsed, None);
-        findings.add("  write to event then, p99, ms", delays.percentile(99), Some(50.0));
-        findings.add("  answers of 429 to the hogs", theirs.take_throttled() as f64, None);
-        findings.add("  answers of 429 to the others", self.record.take_throttled() as f64, None);
         self.check_cluster()
     }
 
