@@ -17,6 +17,7 @@ use objects::enrolment::AGENT_MARK;
 use rustls::ServerConfig;
 use rustls::server::Acceptor;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::task::coop::unconstrained;
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 use tower::{BoxError, ServiceExt};
@@ -31,6 +32,10 @@ use crate::server::Shared;
 /// How often a silent peer is asked whether it is still there, so that its watches are let go.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 
+/// The kernel's whole queue. That is first come, first served, and when it is full a caller tries
+/// again only after a second. With the runtime's own budget of 128, a herd would keep it full.
+const ACCEPTS_AT_ONCE: u64 = 4096;
+
 /// The pause after a failed accept, which mostly means that descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -39,7 +44,12 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub(crate) async fn listen(server: Arc<Shared>, listener: TcpListener, tls: ServerConfig) {
     let tls = Arc::new(tls);
-    while let Some(accepted) = server.stopping.run_until_cancelled(listener.accept()).await {
+    for count in 1_u64.. {
+        if count.is_multiple_of(ACCEPTS_AT_ONCE) {
+            tokio::task::yield_now().await;
+        }
+        let accepting = server.stopping.run_until_cancelled(unconstrained(listener.accept()));
+        let Some(accepted) = accepting.await else { return };
         match accepted {
             Ok((stream, address)) => {
                 let link = server.flow.link(address.ip());
