@@ -67,6 +67,10 @@ pub(crate) fn serve_secrets(server: impl Future<Output = Result<()>>) -> Result<
     let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let threads = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(cores.min(MAX_WORKER_THREADS))
+        // In a herd the workers' own queues never empty. With the defaults, a task that the network
+        // or the store has woken can then wait for a second.
+        .global_queue_interval(2)
+        .event_interval(11)
         .enable_all()
         .build()?;
     threads.block_on(server)
