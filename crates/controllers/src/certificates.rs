@@ -84,12 +84,14 @@ impl Request {
             Some(closed) => (Some(closed), KEPT_CLOSED),
             None => (created, KEPT_OPEN),
         };
+        // One that only a finalizer holds could go at any time, and leave no record of a certificate.
+        let is_open = !is_issued && closing.is_none() && !request.is_terminating();
         Self {
             uid: request.uid().into(),
             version: request.resource_version().into(),
             conditions: request.items("/status/conditions").to_vec(),
             expires: since.and_then(|since| since.checked_add(kept).ok()),
-            task: if is_issued || closing.is_some() { None } else { task(request, signer) },
+            task: if is_open { task(request, signer) } else { None },
         }
     }
 }

@@ -106,6 +106,7 @@ fn a_request_gets_the_step_that_its_state_and_age_call_for() {
         ("", ("/spec/signerName", CLIENT), 0, ""),
         ("", ("/spec/usages", ""), 0, ""),
         ("Approved", ("/spec/username", "ann"), 2, "sign"),
+        ("Approved", ("/metadata/deletionTimestamp", START), 2, ""),
         ("Approved", ("/spec/signerName", NODE_SERVING), 0, "refuse"),
         ("Approved", ("/spec/signerName", "a.test/theirs"), 0, ""),
         ("Approved", ("/status/certificate", "x"), 0, ""),
